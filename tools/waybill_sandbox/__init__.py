@@ -1,0 +1,1 @@
+"""Simulated Shopify and Brevo, for the demo, tests and benchmarks."""
