@@ -1,0 +1,1 @@
+"""Fixtures that run the real services against the sandbox."""
