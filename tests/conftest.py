@@ -1,0 +1,46 @@
+"""Fixtures for every test: real servers, started on first use, and a namespace on them."""
+
+import os
+import secrets
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.servers import forget, given_servers, own_servers
+
+pytest_plugins = ["tests.support.fixtures"]
+
+# The same examples on every run, and no verdict that depends on the machine's speed.
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=50,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+# Settings of a Waybill that the developer is using must not reach the tests.
+for name in list(os.environ):
+    if name.startswith("WAYBILL_") and not name.startswith(("WAYBILL_TEST_", "WAYBILL_RABBITMQ_SERVER")):
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+async def servers(tmp_path_factory):
+    """RabbitMQ, Redis and MongoDB, as `.amqp_url`, `.redis_url` and `.mongo_url`."""
+    if given := given_servers():
+        yield given
+    else:
+        async with own_servers(tmp_path_factory.mktemp("servers")) as started:
+            yield started
+
+
+@pytest.fixture(scope="session")
+async def namespace(servers):
+    """A name that no other test session has. Names made by adding to its end are cleaned up with it."""
+    name = f"test_{secrets.token_hex(4)}"
+    yield name
+    if given_servers():
+        await forget(servers, name)

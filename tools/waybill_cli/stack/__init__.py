@@ -1,0 +1,1 @@
+"""The whole of Waybill on one machine, as plain child processes."""
