@@ -1,12 +1,14 @@
 """Fixtures for every test: real servers, started on first use, and a namespace on them."""
 
+import asyncio
 import os
 import secrets
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.servers import forget, given_servers, own_servers
+from tests.support.servers import forget, given_servers, install_rabbitmq_4, own_servers
+from waybill_cli.stack.programs import CHOSEN_RABBITMQ
 
 pytest_plugins = ["tests.support.fixtures"]
 
@@ -21,10 +23,14 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-# Settings of a Waybill that the developer is using must not reach the tests.
-for name in list(os.environ):
-    if name.startswith("WAYBILL_") and not name.startswith(("WAYBILL_TEST_", "WAYBILL_RABBITMQ_SERVER")):
-        del os.environ[name]
+
+def pytest_sessionstart():
+    # Settings of a Waybill that the developer is using must not reach the tests.
+    for name in list(os.environ):
+        if name.startswith("WAYBILL_") and not name.startswith(("WAYBILL_TEST_", CHOSEN_RABBITMQ)):
+            del os.environ[name]
+    if os.environ.get("WAYBILL_TEST_RABBITMQ") == "4" and os.environ.get("WAYBILL_TEST_SERVERS") != "docker":
+        os.environ[CHOSEN_RABBITMQ] = str(asyncio.run(install_rabbitmq_4()))
 
 
 @pytest.fixture(scope="session")

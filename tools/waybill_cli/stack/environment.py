@@ -1,0 +1,40 @@
+"""The settings that a local stack hands to its services, and writes down for other commands."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+
+from waybill_cli.stack.errors import StackError
+
+# A runner talks to outside systems, so it holds nothing that opens the store or the console.
+KEPT_FROM_RUNNERS = ("WAYBILL_MONGO_URL", "WAYBILL_ENCRYPTION_KEYS", "WAYBILL_ADMIN_TOKEN", "WAYBILL_TOKEN")
+PLAIN = re.compile(r"[\w@%+=:,./?\[\]-]*", re.ASCII)
+
+
+def shared_settings(given: Mapping[str, str]) -> dict[str, str]:
+    """The caller's variables that every service gets. An empty one counts as not given."""
+    settings = {
+        name: value
+        for name, value in given.items()
+        if re.fullmatch(r"WAYBILL_(?!TEST_|PORT$)\w+", name, re.ASCII) and value
+    }
+    for name, value in settings.items():
+        if not value.isprintable():
+            raise StackError(f"{name} holds a line break or another control character. Remove it.")
+    return settings
+
+
+def service_environment(service: str, settings: Mapping[str, str]) -> dict[str, str]:
+    kept_back = KEPT_FROM_RUNNERS if service == "runner" else ()
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("WAYBILL_")}
+    inherited["PYTHONSAFEPATH"] = "1"  # or `python -m` would import files that lie in the caller's folder
+    return inherited | {name: value for name, value in settings.items() if name not in kept_back}
+
+
+def env_file(settings: Mapping[str, str]) -> str:
+    """NAME=value lines. The stack's own values need no quotes; a caller's get them if a shell would."""
+    return "".join(
+        f"{name}={value if PLAIN.fullmatch(value) else shlex.quote(value)}\n"
+        for name, value in sorted(settings.items())
+    )

@@ -1,0 +1,69 @@
+"""`waybill up`: the stack in the foreground, until a signal ends it."""
+
+import asyncio
+import shlex
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from waybill_cli.stack.stack import Stack
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+async def up(folder: Path, runners: int) -> None:
+    """Run until SIGTERM or Ctrl-C. Raises StackError if the stack cannot start."""
+    stack = Stack(folder, runners=runners, say=_say)
+    with until_signalled(_say):
+        _say(f"Starting Waybill in {stack.folder.path}")
+        async with stack:
+            _say(_directions(stack))
+            await asyncio.Event().wait()
+    _say(f"Stopped. The data stays in {stack.folder.path}")
+
+
+@contextmanager
+def until_signalled(say: Callable[[str], None]) -> Iterator[None]:
+    """End the block, by cancelling it, on SIGTERM or Ctrl-C. Later signals do not cut the clean-up short."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    signalled = False
+
+    def stop() -> None:
+        nonlocal signalled
+        if not signalled:
+            signalled = True
+            task.cancel()
+        say("Stopping. Runners get up to 30 seconds to finish their batches.")
+
+    # Under nohup SIGHUP is ignored, and stays so.
+    handled = [n for n in SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
+    for number in handled:
+        loop.add_signal_handler(number, stop)
+    try:
+        yield
+    except asyncio.CancelledError:
+        if not signalled or task.uncancel():
+            raise
+    finally:
+        for number in handled:
+            loop.remove_signal_handler(number)
+
+
+def _directions(stack: Stack) -> str:
+    return (
+        "Waybill is ready.\n"
+        f"  Console    {stack.url} (the token is WAYBILL_TOKEN in {stack.env_file})\n"
+        f"  Processes  {', '.join(stack.processes)}\n"
+        f"  Logs       {stack.folder.path / 'logs'}\n"
+        "To use it from another terminal:\n"
+        f"  set -a; . {shlex.quote(str(stack.env_file))}; set +a\n"
+        "  waybill sync list\n"
+        "Ctrl-C stops everything."
+    )
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):  # a closed terminal must not get in the way of stopping
+        print(text, flush=True)
