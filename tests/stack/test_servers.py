@@ -1,0 +1,56 @@
+import socket
+from contextlib import ExitStack
+
+import aio_pika
+import psutil
+import pytest
+from pymongo import AsyncMongoClient
+from pymongo.errors import OperationFailure
+from redis.asyncio import Redis
+from redis.exceptions import AuthenticationError
+
+from waybill_cli.stack.folder import HOST, Folder
+from waybill_cli.stack.process import together
+from waybill_cli.stack.servers import private_servers
+
+
+async def test_servers_are_private_and_keep_their_data_through_a_crash_and_a_change_of_port(tmp_path):
+    async with private_servers(Folder(tmp_path)) as first:
+        async with await aio_pika.connect(first["rabbitmq"].url) as broker:
+            channel = await broker.channel()
+            await channel.declare_queue("kept", durable=True)
+            message = aio_pika.Message(b"kept", delivery_mode=aio_pika.DeliveryMode.PERSISTENT)
+            await channel.default_exchange.publish(message, "kept")
+        async with AsyncMongoClient(first["mongodb"].url) as mongo:
+            await mongo.shop.runs.insert_one({"_id": "kept"})
+        await assert_private(first)
+        # RabbitMQ gets a clean stop, since 3.10 can lose a queue this new in a crash.
+        await together([first["mongodb"].kill(), first["redis"].kill()])
+
+    with ExitStack() as taken:
+        for server in first.values():
+            taken.enter_context(socket.create_server((HOST, server.port)))
+        folder = Folder(tmp_path)
+        assert all(folder.port(name) != server.port for name, server in first.items())
+
+    async with private_servers(folder) as second:
+        async with await aio_pika.connect(second["rabbitmq"].url) as broker:
+            queue = await (await broker.channel()).get_queue("kept")
+            assert (await queue.get()).body == b"kept"
+        async with AsyncMongoClient(second["mongodb"].url) as mongo:
+            await mongo.shop.runs.insert_one({"_id": "new"})
+            assert await mongo.shop.runs.distinct("_id") == ["kept", "new"]
+
+
+async def assert_private(servers):
+    for server in servers.values():
+        sockets = psutil.Process(server.pid).net_connections()
+        assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {HOST}
+    with pytest.raises(aio_pika.exceptions.AMQPConnectionError, match="ACCESS_REFUSED"):
+        await aio_pika.connect(host=HOST, port=servers["rabbitmq"].port)
+    async with Redis(host=HOST, port=servers["redis"].port, retry=None) as redis:
+        with pytest.raises(AuthenticationError):
+            await redis.get("key")
+    async with AsyncMongoClient(HOST, servers["mongodb"].port, directConnection=True) as mongo:
+        with pytest.raises(OperationFailure, match="requires authentication"):
+            await mongo.shop.runs.find_one()
