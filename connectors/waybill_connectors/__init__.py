@@ -1,0 +1,49 @@
+"""The connector interface. A connector only reads or writes; the engine keeps every promise around that."""
+
+from waybill.failures import Failure, RunError
+from waybill.models.preview import Finding
+from waybill.models.receipt import EMAIL, NO_CHANNEL, SMS, Channels
+from waybill_connectors.connector import Connector, ConnectorSettings
+from waybill_connectors.context import Context, Throttled
+from waybill_connectors.destination import (
+    Audience,
+    Bulk,
+    Destination,
+    Kind,
+    Pending,
+    Refused,
+    Standing,
+    Verdict,
+    Write,
+)
+from waybill_connectors.source import Page, Probe, Record, Scan, Source
+from waybill_connectors.stream import Options
+
+__all__ = [
+    "EMAIL",
+    "NO_CHANNEL",
+    "SMS",
+    "Audience",
+    "Bulk",
+    "Channels",
+    "Connector",
+    "ConnectorSettings",
+    "Context",
+    "Destination",
+    "Failure",
+    "Finding",
+    "Kind",
+    "Options",
+    "Page",
+    "Pending",
+    "Probe",
+    "Record",
+    "Refused",
+    "RunError",
+    "Scan",
+    "Source",
+    "Standing",
+    "Throttled",
+    "Verdict",
+    "Write",
+]

@@ -1,0 +1,66 @@
+"""A connector: access to one outside system, and the streams that it offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pydantic import SecretStr
+
+from waybill.models.base import Strict
+from waybill_connectors.context import Context
+from waybill_connectors.destination import Destination
+from waybill_connectors.source import Source
+
+
+class ConnectorSettings(Strict):
+    """The keys of a connection, beside `type`.
+
+    Every credential is a SecretStr. It is never shown again, and renewing it keeps a publication as long
+    as the account stays the same. A change to any other key points the connection elsewhere.
+    """
+
+    def public(self) -> dict[str, Any]:
+        secret = {name for name, value in self if value is None or isinstance(value, SecretStr)}
+        return self.model_dump(mode="json", exclude=secret)
+
+    def revealed(self) -> dict[str, Any]:
+        secrets = {name: value.get_secret_value() for name, value in self if isinstance(value, SecretStr)}
+        return self.public() | secrets
+
+
+SettingsT = TypeVar("SettingsT", bound=ConnectorSettings)
+
+
+class Connector(ABC, Generic[SettingsT]):
+    """Found by its name in the `waybill.connectors` entry points. Making one does no I/O."""
+
+    settings_type: ClassVar[type[Any]]
+    sources: ClassVar[Mapping[str, type[Source[Any, Any]]]] = {}
+    destinations: ClassVar[Mapping[str, type[Destination[Any, Any]]]] = {}
+
+    def __init__(self, settings: SettingsT, context: Context) -> None:
+        self.settings, self.context = settings, context
+
+    @abstractmethod
+    async def account(self) -> str:
+        """A lasting name, free of secrets and personal data, for the account that the settings open.
+
+        Asked once after each change to the connection.
+        """
+
+    async def close(self) -> None:
+        """Called when the slice of the run ends."""
+
+
+@cache
+def connector_names() -> list[str]:
+    return sorted(entry_points(group="waybill.connectors").names)
+
+
+@cache
+def connector_type(name: str) -> type[Connector[Any]]:
+    """Raises KeyError for a connector that is not installed."""
+    found: type[Connector[Any]] = entry_points(group="waybill.connectors")[name].load()
+    return found

@@ -1,0 +1,77 @@
+"""What the engine lends to a connector for the length of one run."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from prometheus_client import Histogram
+from redis.asyncio import Redis
+from yarl import URL
+
+from waybill.models.run import Notice
+from waybill.network import Http, Reply
+
+_LATENCY = Histogram(
+    "waybill_vendor_request_seconds",
+    "Calls to sources and destinations, by connector and class of HTTP status.",
+    ["connector", "status"],
+    buckets=(0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20),
+)
+
+
+class Throttled(Exception):
+    """Nothing was done, and nothing can be for `wait`. The run leaves its runner and spends no attempt."""
+
+    def __init__(self, wait: timedelta, *, by_vendor: bool) -> None:
+        """`by_vendor` tells a refusal by the other system from a wait for our own rate budget."""
+        super().__init__(f"throttled for {wait}")
+        self.wait, self.by_vendor = wait, by_vendor
+
+
+async def _always() -> None:
+    pass
+
+
+@dataclass
+class Context:
+    connector: str
+    http: Http
+    redis: Redis
+    """For state that all runners share. It may be lost at any time, and must hold no secret in the clear."""
+    namespace: str
+    """The prefix of every Redis key."""
+    account: str | None = None
+    """What `Connector.account` answered; None only during that call."""
+    gate: Callable[[], Awaitable[None]] = _always
+    calls: int = 0
+    notices: list[Notice] = field(default_factory=list)
+
+    async def before_call(self) -> None:
+        """Proves that the run may still act. `request` calls it; other protocols call it themselves."""
+        await self.gate()
+        self.calls += 1
+
+    async def request(
+        self,
+        method: str,
+        url: str | URL,
+        *,
+        headers: Mapping[str, str] | None = None,
+        params: Mapping[str, str | int] | None = None,
+        json: object = None,
+        body: bytes | Mapping[str, str] | None = None,
+    ) -> Reply:
+        """One guarded HTTP call. Wait for a rate budget first, so that the lease is proved after the wait."""
+        await self.before_call()
+        began, status = time.monotonic(), "none"
+        try:
+            reply = await self.http.request(method, url, headers=headers, params=params, json=json, body=body)
+            status = f"{reply.status // 100}xx"
+            return reply
+        finally:
+            _LATENCY.labels(self.connector, status).observe(time.monotonic() - began)
+
+    def notify(self, notice: Notice) -> None:
+        if notice not in self.notices:
+            self.notices.append(notice)

@@ -1,0 +1,162 @@
+"""The contract of a stream that is written."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from enum import StrEnum, auto
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from waybill.models.receipt import EMAIL, NO_CHANNEL, Channels
+from waybill_connectors.stream import ConnectorT, OptionsT, Stream
+
+
+class Kind(StrEnum):
+    UPSERT = auto()
+    WITHDRAWAL = auto()
+    DELETION = auto()
+    EXCLUSION = auto()
+    """A record that was delivered and no longer passes the filter."""
+
+
+class Write(Struct, array_like=True, gc=False):
+    id: str
+    key: str
+    """The delivery key: the same whenever this version of the record is sent."""
+    revision: int
+    kind: Kind
+    data: dict[str, Any]
+    """The mapped fields; empty unless it is an upsert."""
+    address: str | None
+    channels: Channels
+    """Those of the destination's channels that the person consents to."""
+    updated_at: datetime
+    historical: bool = False
+    """Created before the sync was first published, so it should set nothing in motion."""
+    again: bool = False
+    """An earlier try was unconfirmed or refused."""
+
+
+class Refused(Exception):
+    """The destination took none of these writes, through a fault of at least one of the records.
+
+    The engine splits a refused batch to find which. The reason is stored encrypted.
+    """
+
+
+class Standing(Struct, frozen=True):
+    """What a fresh read shows of one contact."""
+
+    blocked: Channels = NO_CHANNEL
+    objected: Channels = NO_CHANNEL
+    """Channels with any sign of an unsubscribe, a bounce or a complaint."""
+    listed: bool = False
+    """Whether it is on this stream's list."""
+
+
+class Audience(ABC):
+    """A destination account's contacts, by address. The engine decides who is blocked; this does it."""
+
+    @abstractmethod
+    async def look(self, address: str) -> Standing | None:
+        """None when there is no such contact, also when there could be none by that address."""
+
+    @abstractmethod
+    async def block(self, address: str, channels: Channels, *, unlist: bool) -> None:
+        """Blocks any channels given and takes the contact off the list if asked. Never creates one.
+
+        It must work whatever is wrong with the mapping or the list.
+        """
+
+    @abstractmethod
+    async def unblock(self, address: str, channels: Channels) -> None: ...
+
+    @abstractmethod
+    async def create_blocked(self, address: str, channels: Channels) -> bool:
+        """Creates a bare contact. Returns False, changing nothing, if there already is one."""
+
+    async def absent(self, addresses: Collection[str]) -> set[str]:
+        """Those that surely have no contact, if finding that out at once is cheaper than looking at each."""
+        return set()
+
+
+class Pending(Struct, frozen=True):
+    """A bulk job has not ended."""
+
+    wait: timedelta
+
+
+class Verdict(Struct, frozen=True):
+    """What reading back showed. A write in neither mapping is sent again, with `again` set."""
+
+    confirmed: Mapping[str, str]
+    """By id, each with a note or the empty string."""
+    refused: Mapping[str, str] = {}
+    """By id, each with the reason."""
+
+
+class Bulk(ABC):
+    """Writes that the destination accepts now and applies later. The engine stores the job across crashes."""
+
+    minimum: int
+    """Fewer writes than this go through `Destination.write`."""
+    maximum: int
+
+    @abstractmethod
+    def takes(self, write: Write) -> bool: ...
+
+    @abstractmethod
+    async def start(self, writes: Sequence[Write]) -> str:
+        """Hands the writes over and returns a ticket. Throttled means that nothing was handed over."""
+
+    @abstractmethod
+    async def finish(self, ticket: str | None, writes: Sequence[Write], began: datetime) -> Verdict | Pending:
+        """Reads back a job that has ended. With no ticket the reply to `start` was lost, or it never left.
+
+        When the job has ended and applied nothing through no fault of the records, return an empty Verdict.
+        """
+
+
+class Destination(Stream[ConnectorT, OptionsT]):
+    default_mapping: ClassVar[Mapping[str, str] | None] = None
+    """Destination field: source field, for a sync without a mapping. None passes every field on."""
+    batch_size: ClassVar[int] = 1
+    """Writes in one call to `write`."""
+    lanes: ClassVar[int] = 4
+    """Calls at once. A crash repeats at most this many."""
+    takes_removals: ClassVar[bool] = True
+    """Whether deletions and exclusions mean anything here."""
+
+    def __init__(self, connector: ConnectorT, options: OptionsT, mapped: Collection[str] | None) -> None:
+        """`mapped` names the destination fields of the sync's own mapping, if it has one."""
+        super().__init__(connector, options)
+        self.mapped = mapped
+
+    @property
+    def channels(self) -> Channels:
+        """The channels whose consent applies, always with email; none for an operational destination."""
+        return EMAIL
+
+    @property
+    def audience(self) -> Audience | None:
+        """With an audience, `write` gets only upserts that have an address, and never touches a block.
+
+        Where consent does not apply, as with orders, the engine first sees to it that the contact exists.
+        """
+        return None
+
+    @property
+    def bulk(self) -> Bulk | None:
+        return None
+
+    @abstractmethod
+    async def write(self, writes: Sequence[Write]) -> Mapping[str, str]:
+        """Returns only once the destination has confirmed all of them; raises Refused if it took none.
+
+        The result holds a note, by id, for each record that lost a field on the way.
+        """
+
+    async def holds(self, write: Write) -> bool:
+        """Whether a fresh read shows this write in place. Where that cannot be told, it is sent again."""
+        return False

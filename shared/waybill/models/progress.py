@@ -1,0 +1,88 @@
+"""How far a sync has read."""
+
+from datetime import datetime
+from enum import IntEnum, StrEnum, auto
+
+from waybill.models.base import Document, Model
+
+
+class CursorName(StrEnum):
+    SCHEDULED = auto()
+    MANUAL = auto()
+    RECONCILE = auto()
+    """The daily reconciliation."""
+    FULL = auto()
+    """A reconciliation that a person started."""
+    WITHDRAWALS = auto()
+    RECENT_WITHDRAWALS = auto()
+    """Opt-outs made since a first backfill began."""
+
+
+class Stage(IntEnum):
+    """A window that came back short is read again, then by id."""
+
+    FIRST = 0
+    AGAIN = 1
+    BY_ID = 2
+
+
+class Walk(Model):
+    """One pass through the source. Its window and its positions are only ever saved together."""
+
+    generation: int
+    since: datetime | None
+    began: datetime
+    """By the source's clock."""
+    checked_until: datetime
+    """Newer records may not be indexed yet, so the count check leaves them to the next walk."""
+    expected: int
+    seen: int = 0
+    empty: bool = True
+    stage: Stage = Stage.FIRST
+    by_id: bool
+    positions: list[tuple[str | None, str | None]]
+    """Each unfinished part of the source, with the position in it."""
+
+
+class Gap(Model):
+    expected: int
+    seen: int
+    until: datetime
+    found_at: datetime
+
+
+class Audit(Model):
+    """The second half of a reconciliation: every receipt is looked up in the source."""
+
+    listed_until: datetime
+    after: str | None = None
+    known: int = 0
+    vanished: list[str] = []
+    vanished_count: int = 0
+
+
+class Cursor(Model):
+    ledger: str
+    generation: int = 0
+    """That of the publication under which the last walk was completed."""
+    floor: datetime | None = None
+    """Records created before this are not this cursor's to send."""
+    since: datetime | None = None
+    """Every change before this is settled."""
+    walk: Walk | None = None
+    audit: Audit | None = None
+    gap: Gap | None = None
+    had_records: bool = False
+    unproven: int = 0
+    """Empty walks in a row that the source's newest record did not bear out."""
+    ended_at: datetime | None = None
+    """When the last walk ended, by our clock."""
+
+
+class Progress(Document):
+    """Its id is the sync's."""
+
+    workspace: str
+    epoch: int = 0
+    """Rises with each grant of the lease; a write under an older one is refused."""
+    cursors: dict[CursorName, Cursor] = {}

@@ -1,0 +1,158 @@
+"""A run: one execution of a sync, in one or more attempts."""
+
+import secrets
+from datetime import datetime
+from enum import StrEnum, auto
+from typing import Any, Literal
+
+from pydantic import computed_field
+
+from waybill.failures import Failure
+from waybill.models.base import Document, Model
+from waybill.models.sync import Sync
+
+
+class Trigger(StrEnum):
+    SCHEDULE = auto()
+    MANUAL = auto()
+    TEST = auto()
+    RETRY = auto()
+
+
+class Mode(StrEnum):
+    CHANGES = auto()
+    """What changed since the cursor."""
+    FULL = auto()
+    """Reconcile the whole source."""
+    SAMPLE = auto()
+    """One small batch, moving no cursor."""
+    WITHDRAWALS = auto()
+    """Only opt-outs, for a sync that may not run otherwise."""
+
+
+class Status(StrEnum):
+    QUEUED = auto()
+    RUNNING = auto()
+    SUCCEEDED = auto()
+    PARTIAL = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+
+
+class Counts(Model):
+    written: int = 0
+    unchanged: int = 0
+    refused: int = 0
+    """Lacked consent."""
+    withdrawn: int = 0
+    failed: int = 0
+    """Refused by the destination."""
+    skipped: int = 0
+    """Left out by the filter, or by the stream itself."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def read(self) -> int:
+        return self.written + self.unchanged + self.refused + self.withdrawn + self.failed + self.skipped
+
+
+class Moment(Model):
+    """One line of a run's timeline."""
+
+    at: datetime
+    what: Literal["started", "waiting", "attempt_failed", "taken_over", "handed_back"]
+    attempt: int
+    failure: Failure | None = None
+    detail: str = ""
+
+
+class Notice(Model):
+    """Something that a person should know although the run went on. The monitor makes it an alert."""
+
+    kind: Literal["api_version", "withdrawal_failed", "removal_held", "reconciliation_incomplete"]
+    detail: str
+
+
+class Run(Document):
+    workspace: str
+    sync: str
+    sync_id: str
+    trigger: Trigger
+    mode: Mode = Mode.CHANGES
+    scheduled: bool = False
+    """Whether it uses the scheduled cursor. Runs that a person starts keep their own."""
+    digest: str
+    """The publication that it executes."""
+    by: str | None = None
+    replays: str | None = None
+    """The run whose DLQ entry this one retries."""
+    probe: bool = False
+    """Tries a sync that the breaker paused."""
+    allow_removal: bool = False
+
+    status: Status = Status.QUEUED
+    open: bool = True
+    """Queued or running. A unique index allows one such run for each sync."""
+    attempt: int = 1
+    setbacks: int = 0
+    """Failed attempts since the last progress."""
+    crashes: int = 0
+    """Runners lost since the last progress."""
+    throttles: int = 0
+    """Waits that a vendor imposed since the last progress."""
+    epoch: int = 0
+    lease_token: str | None = None
+    runner: str | None = None
+    cancel_requested: bool = False
+
+    counts: Counts = Counts()
+    expected: int | None = None
+    """How many records the source counted for this run."""
+    api_calls: int = 0
+    proven_quiet: bool | None = None
+    """For a run that read nothing: whether the source's newest record bore that out."""
+    failure: Failure | None = None
+    """While the run is open, that of its last failed attempt."""
+    detail: str = ""
+    notices: list[Notice] = []
+    timeline: list[Moment] = []
+
+    created_at: datetime
+    due_at: datetime
+    sent_at: datetime | None = None
+    """When its message was last published for the present wait."""
+    started_at: datetime | None = None
+    progress_at: datetime | None = None
+    """When it last settled a record or moved a cursor."""
+    seen_at: datetime | None = None
+    """When a runner last reported on it."""
+    ended_at: datetime | None = None
+
+    needs_review: bool = False
+    """It ended in a way that the monitor has yet to act on."""
+    dlq: Literal["listed", "replay_requested", "replayed", "discarded"] | None = None
+    expires_at: datetime | None = None
+
+    @classmethod
+    def of(cls, sync: Sync, trigger: Trigger, now: datetime, **fields: Any) -> "Run":
+        """A queued run of the sync's last publication."""
+        if sync.publication is None:
+            raise ValueError(f"{sync.id} was never published")
+        return cls(
+            **{"id": secrets.token_hex(10), "due_at": now, **fields},
+            workspace=sync.workspace,
+            sync=sync.name,
+            sync_id=sync.id,
+            trigger=trigger,
+            digest=sync.publication.digest,
+            created_at=now,
+        )
+
+    @property
+    def single_attempt(self) -> bool:
+        return self.trigger in (Trigger.TEST, Trigger.RETRY) or self.probe or self.mode is Mode.WITHDRAWALS
+
+    @property
+    def entry(self) -> str:
+        """The DLQ entry under which this run parks records."""
+        return self.replays or self.id

@@ -1,0 +1,119 @@
+"""The installation's settings, read from `WAYBILL_*` variables. No secret has a default."""
+
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from waybill.clock import DAY, HOUR, MINUTE, SECOND, Duration
+from waybill.crypto import Keyring
+from waybill.models.rule import Limits
+
+_MAKE_SECRET = "make one with: openssl rand -base64 32 | tr '+/' '-_'"
+_HOW_TO_SET = {
+    "amqp_url": "give RabbitMQ's address, such as amqps://user:password@host/",
+    "redis_url": "give Redis's address, such as rediss://:password@host",
+    "mongo_url": "give the address of a MongoDB 8 replica set, such as mongodb://user:password@host",
+    "registry_url": "give the registry's address, such as http://waybill-registry:8080",
+    "registry_token": f"the registry and the runners share it; {_MAKE_SECRET}",
+    "encryption_keys": _MAKE_SECRET,
+    "admin_token": _MAKE_SECRET,
+}
+
+
+class SettingsError(Exception):
+    """A service cannot start as it is set up. The message says how to mend that."""
+
+
+def _networks(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return [ip_network(part.strip(), strict=False) for part in value.split(",") if part.strip()]
+
+
+def _lower(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+class Settings(BaseSettings, Limits):
+    """Includes the defaults for every sync's `limits`."""
+
+    model_config = SettingsConfigDict(env_prefix="WAYBILL_", extra="ignore", env_ignore_empty=True)
+
+    amqp_url: SecretStr | None = None
+    """RabbitMQ, 3.10 or later."""
+    redis_url: SecretStr | None = None
+    """Redis, with the `noeviction` policy."""
+    mongo_url: SecretStr | None = None
+    """A MongoDB replica set, 8.0 or later. Runners do not need it."""
+    namespace: str = Field("waybill", pattern=r"^[A-Za-z0-9_-]{1,40}$")
+    """The database's name, and the prefix of every queue and Redis key."""
+    registry_url: SecretStr | None = None
+    """Where runners find the registry."""
+    registry_token: SecretStr | None = Field(None, min_length=16)
+    """What runners show to the registry."""
+    encryption_keys: SecretStr | None = None
+    """Comma-separated. The first encrypts and all decrypt."""
+    admin_token: SecretStr | None = Field(None, min_length=16)
+    """The console's first token, with every right in every workspace."""
+    url: str = ""
+    """The console's address as people reach it, for links in alerts."""
+    host: str = "127.0.0.1"
+    """The address that a service listens on."""
+    port: int = Field(0, ge=0, le=65535)
+    """Its port; 0 takes a free one."""
+    allowed_networks: Annotated[list[IPv4Network | IPv6Network], NoDecode, BeforeValidator(_networks)] = []
+    """Comma-separated CIDRs that are not public and that connections and alert channels may still reach."""
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = "info"
+    """`debug`, `info`, `warning` or `error`."""
+
+    runner_slots: int = Field(64, ge=1, le=1000)
+    """Runs that one runner works on at once."""
+    backfill_slots: int = Field(2, ge=1)
+    """How many of those may be large. This bounds a runner's memory."""
+    run_slice: Duration = 3 * MINUTE
+    """How long a run works before it goes to the back of the queue."""
+    drain_timeout: Duration = 25 * SECOND
+    """How long a stopping runner waits for calls in flight."""
+    request_timeout: Duration = 20 * SECOND
+    """The longest that one call to a vendor may take."""
+    lease_life: Duration = 15 * MINUTE
+    """How long a lease lives. A run that makes progress renews it at every third of this."""
+    presence_life: Duration = 10 * SECOND
+    """How long a runner may be silent before its runs are taken over."""
+    crashes_max: int = Field(5, ge=1)
+    """Runners that may die under one run, without progress, before it is failed."""
+    sweep_after: Duration = HOUR
+    """How long an abandoned run may have been silent and still be taken over; past this it is closed."""
+    overlap: Duration = 10 * MINUTE
+    """How far each walk reaches back before the start of the last."""
+    index_lag: Duration = 2 * MINUTE
+    """The newest stretch of time, which the count check leaves to the next run."""
+    reconcile_every: Duration = DAY
+    """How often a scheduled sync is reconciled."""
+    doubt_life: Duration = DAY
+    """How long a write in doubt is expected to be able to land."""
+    run_retention: Duration = 30 * DAY
+    """How long an ended run is kept, unless the DLQ lists it."""
+
+    def required(self, name: str) -> str:
+        value: SecretStr | None = getattr(self, name)
+        if value is None:
+            raise SettingsError(f"WAYBILL_{name.upper()} is not set; {_HOW_TO_SET[name]}")
+        return value.get_secret_value()
+
+    def keyring(self) -> Keyring:
+        keys = [key.strip() for key in self.required("encryption_keys").split(",")]
+        try:
+            return Keyring(keys)
+        except ValueError:
+            raise SettingsError(
+                f"WAYBILL_ENCRYPTION_KEYS holds a key that is not 32 bytes in base64; {_MAKE_SECRET}"
+            ) from None
+
+    def limits_for(self, own: Limits) -> Limits:
+        """A sync's own limits, with the installation's where it sets none."""
+        return own.model_copy(
+            update={name: getattr(self, name) for name in Limits.model_fields.keys() - own.model_fields_set}
+        )
