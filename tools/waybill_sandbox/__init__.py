@@ -1,1 +1,68 @@
-"""Simulated Shopify and Brevo, for the demo, tests and benchmarks."""
+"""Simulated Shopify, Brevo and a webhook receiver, over HTTP on loopback, with their limits and traps.
+
+    async with Sandbox() as sandbox:
+        shop = sandbox.shop(customers=300, orders=50, seed=1)  # awkward=True, auth="client_credentials"
+        crm = sandbox.brevo()                                  # has list 7; language="fr", ecommerce=False
+        hook = sandbox.receiver()                              # idempotent=True honours keys and revisions
+        connections = {"shop": shop.connection, "crm": crm.connection, "hook": hook.connection}
+
+`limits=False` switches an account's rate limits off, and `limits=10` multiplies them.
+
+Shop (an id is a number, a gid or the record; records have `.id` and `.gid`; times are datetimes)
+    add_customer(email=, consent="SUBSCRIBED", at=, ...)   update(id, quiet=False, **fields)
+    add_order(customer, lines=2, at=, test=, ...)          refund(id)  cancel(id)
+    delete(id)  merge(keep, remove)  erase(id)             customers, orders (mappings by id)
+    consenting() -> lower-case addresses                   expire_tokens()  expire_cursors()
+    settable: index_lag, clock_skew, scopes, protected_data, versions, token_lifetime
+
+Brevo
+    mailable(list_id=None) -> addresses     contacts[email]  orders[id]  processes[id]
+    add_contact(email, ...)  unsubscribe(email)  bounce(email)  complain(email)
+    seen_addresses  writes  automations     new_key() -> another connection to the same account
+    await settled()                         spend("other", 100) uses up a rate pool
+    settable: refused (addresses), refuse_all, unknown_ip, import_seconds, import_seconds_per_row,
+              order_contacts_mailable, conflict_code, attributes, lists
+
+Receiver
+    state[id] (.kind, .revision, .data)  arrivals[key]  applied  idempotency_keys  refused (ids)
+
+Every account
+    calls[operation]  throttled  latency (seconds)  stats()
+    fault = account.fault(kind, on="contacts.upsert", times=2, after=5)  # without `times`: until cleared
+    await fault.reached()  fault.release()  fault.clear()  account.clear_faults()
+    account.before(on, async_hook)  account.after(on, async_hook)  await account.wait_for(on)
+
+Fault kinds
+    any account  error (status=503, html=False), throttle (seconds=), hang (seconds=, lands=True),
+                 garbage, error_in_200, drop_reply
+    Shopify      silent_list, broken_index, drop_rows (every=100, sort="UPDATED_AT"), cut_listing
+    Brevo        import_fails, import_held (until released), drop_rows (every=100)
+
+Operations (`on` takes "any" and patterns such as "customers.*")
+    Shopify      customers.list|count|get, orders.list|count|get, nodes, shop, scopes, token
+    Brevo        contacts.upsert|update|get|list|delete|import, processes.get|list,
+                 orders.upsert|batch|list, lists.get|list|create|contacts|add|remove,
+                 attributes.list|create, ecommerce.activate|currency, account
+    Receiver     deliver
+"""
+
+from waybill_sandbox.brevo.account import Brevo
+from waybill_sandbox.brevo.records import Contact
+from waybill_sandbox.faults import Call, Fault
+from waybill_sandbox.receiver import Receiver
+from waybill_sandbox.server import Sandbox
+from waybill_sandbox.shopify.records import Customer, LineItem, Order
+from waybill_sandbox.shopify.shop import Shop
+
+__all__ = [
+    "Brevo",
+    "Call",
+    "Contact",
+    "Customer",
+    "Fault",
+    "LineItem",
+    "Order",
+    "Receiver",
+    "Sandbox",
+    "Shop",
+]

@@ -1,0 +1,1 @@
+"""An account behind the Brevo API, version 3."""

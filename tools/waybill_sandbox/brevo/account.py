@@ -1,0 +1,168 @@
+"""A Brevo account as its owner, its recipients and a test see it."""
+
+import asyncio
+import secrets
+import time
+from collections import Counter
+from collections.abc import Coroutine, Iterable
+from typing import Any, Literal
+
+from waybill_sandbox.account import COMMON_FAULTS, Account
+from waybill_sandbox.brevo.limits import BASE_TIER, Pool
+from waybill_sandbox.brevo.records import Contact, Process, Write
+
+NAMES = {"en": ("FIRSTNAME", "LASTNAME"), "fr": ("PRENOM", "NOM"), "de": ("VORNAME", "NACHNAME")}
+UNIQUE = ("EXT_ID", "SMS", "WHATSAPP", "LANDLINE_NUMBER")  # strongest first
+UNLIMITED = 1e6
+
+
+class Brevo(Account):
+    FAULTS = COMMON_FAULTS | dict.fromkeys(["import_fails", "import_held", "drop_rows"], "contacts.import")
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        language: Literal["en", "fr", "de"] = "en",
+        attributes: dict[str, str] | None = None,
+        ecommerce: bool = True,
+        limits: float = True,
+        latency: float = 0,
+        import_seconds: float = 3,
+        import_seconds_per_row: float = 0.0005,
+    ) -> None:
+        super().__init__(url, latency)
+        self.base_url = f"{url}/v3"
+        self.api_key = f"xkeysib-{secrets.token_hex(32)}"
+        self.api_keys = {self.api_key}
+        self.organization_id = secrets.token_hex(12)
+        self.owner = "owner@example.com"
+        self.attributes = dict.fromkeys((*NAMES[language], *UNIQUE), "text") | (attributes or {})
+        self.lists = {7: "Newsletter"}
+        self.pools = {
+            name: Pool(max(1, int(calls * (limits or UNLIMITED))), seconds)
+            for name, (calls, seconds) in BASE_TIER.items()
+        }
+        self.import_seconds = import_seconds  # order batches take as long
+        self.import_seconds_per_row = import_seconds_per_row
+        self.ecommerce_ready_at: float | None = 0 if ecommerce else None
+        self.activation_seconds: float = 300
+        self.currency = "USD"
+        self.order_contacts_mailable = True
+        self.conflict_code = "duplicate_parameter"  # or "invalid_parameter"
+        self.unknown_ip = False
+        self.refused: set[str] = set()
+        self.refuse_all = False
+
+        self.contacts: dict[str, Contact] = {}  # by lower-case address
+        self.by_id: dict[int, Contact] = {}  # also those without an address
+        self.holders: dict[tuple[str, str], Contact] = {}  # by unique attribute and value
+        self.orders: dict[str, dict[str, Any]] = {}
+        self.processes: dict[int, Process] = {}
+        self.seen_addresses: set[str] = set()
+        self.writes: list[Write] = []
+        self.automations: Counter[str] = Counter()  # started, by trigger: "list" or "order"
+        self._last_id = 0
+        self._background: set[asyncio.Task[None]] = set()
+
+    @property
+    def connection(self) -> dict[str, str]:
+        return {"type": "brevo", "api_key": self.api_key, "base_url": self.base_url}
+
+    def new_key(self) -> dict[str, str]:
+        """A connection to this same account under another API key."""
+        key = f"xkeysib-{secrets.token_hex(32)}"
+        self.api_keys.add(key)
+        return self.connection | {"api_key": key}
+
+    def stats(self) -> dict[str, Any]:
+        held = {"contacts": len(self.by_id), "orders": len(self.orders), "writes": len(self.writes)}
+        return (
+            super().stats()
+            | held
+            | {"mailable": len(self.mailable()), "automations": self.automations.total()}
+        )
+
+    def mailable(self, list_id: int | None = None) -> set[str]:
+        """Whom a campaign can reach. Segments reach those who are on no list, so only the blocklist counts."""
+        return {
+            email
+            for email, contact in self.contacts.items()
+            if not contact.email_blacklisted
+            and (
+                list_id is None or (list_id in contact.list_ids and list_id not in contact.list_unsubscribed)
+            )
+        }
+
+    def add_contact(
+        self,
+        email: str | None,
+        *,
+        attributes: dict[str, Any] | None = None,
+        list_ids: Iterable[int] = (),
+        email_blacklisted: bool = False,
+    ) -> Contact:
+        """A contact that came some other way than the API."""
+        self._last_id += 1
+        contact = Contact(self._last_id, email and email.lower(), dict(attributes or {}), set(list_ids))
+        contact.email_blacklisted = email_blacklisted
+        self.by_id[contact.id] = contact
+        self.index(contact)
+        return contact
+
+    def unsubscribe(self, email: str, *, list_id: int | None = None, days_ago: float = 0) -> None:
+        """The recipient opts out of everything, or of one list."""
+        if list_id is None:
+            self._block(email, "unsubscriptions", days_ago)
+        else:
+            self.contacts[email.lower()].list_unsubscribed += (list_id,)
+
+    def bounce(self, email: str, *, days_ago: float = 0) -> None:
+        self._block(email, "hardBounces", days_ago)
+
+    def complain(self, email: str, *, days_ago: float = 0) -> None:
+        self._block(email, "complaints", days_ago)
+
+    def spend(self, pool: str, calls: int) -> None:
+        """Draw on a pool ("contacts", "orders" or "other"), as the merchant's other integrations do."""
+        self.pools[pool].take(calls)
+
+    async def settled(self) -> None:
+        """Wait for every import and order batch that is not stuck."""
+        while self._background:
+            await asyncio.wait(self._background)
+
+    async def close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        await self.settled()
+        await super().close()
+
+    def later(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+
+    def index(self, contact: Contact) -> None:
+        if contact.email:
+            self.contacts[contact.email] = contact
+        self.holders.update(dict.fromkeys(identifiers(contact.attributes), contact))
+
+    def unindex(self, contact: Contact) -> None:
+        self.contacts.pop(contact.email or "", None)
+        for identifier in identifiers(contact.attributes):
+            self.holders.pop(identifier, None)
+
+    def remove(self, contact: Contact) -> None:
+        self.unindex(contact)
+        del self.by_id[contact.id]
+
+    def _block(self, email: str, event: str, days_ago: float) -> None:
+        contact = self.contacts[email.lower()]
+        contact.email_blacklisted = True
+        contact.modified_at = time.time()
+        contact.events += ((event, time.time() - days_ago * 86_400),)
+
+
+def identifiers(attributes: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(name, attributes[name]) for name in UNIQUE if attributes.get(name)]

@@ -1,0 +1,103 @@
+"""The account itself, its attributes and its lists."""
+
+from typing import Any
+
+from waybill_sandbox.brevo.account import Brevo
+from waybill_sandbox.brevo.contacts import Change, save
+from waybill_sandbox.brevo.records import Refusal, not_found
+from waybill_sandbox.brevo.request import Answer, Request, required
+
+TYPES = ("text", "date", "float", "boolean", "multiple-choice", "user")
+
+
+def account(crm: Brevo, request: Request) -> Answer:
+    return 200, {
+        "email": crm.owner,
+        "firstName": "Sandbox",
+        "lastName": "Owner",
+        "companyName": "Sandbox Supply",
+        "organization_id": crm.organization_id,
+        "user_id": 1,
+        "enterprise": False,
+        "plan": [{"type": "free", "credits": 300, "creditsType": "sendLimit"}],
+        "relay": {
+            "enabled": False,
+            "data": {"userName": crm.owner, "relay": "smtp.example.com", "port": 587},
+        },
+        "marketingAutomation": {"enabled": True, "key": f"tracker-{crm.organization_id}"},
+    }
+
+
+def attributes(crm: Brevo, request: Request) -> Answer:
+    return 200, {
+        "attributes": [{"name": n, "category": "normal", "type": t} for n, t in crm.attributes.items()]
+    }
+
+
+def create_attribute(crm: Brevo, request: Request) -> Answer:
+    name, kind = request.parts[0].upper(), required(request.body, "type", str)
+    if name in crm.attributes:
+        raise Refusal("Attribute name must be unique")
+    if kind not in TYPES:
+        raise Refusal("Invalid attribute type")
+    crm.attributes[name] = kind
+    return 201, None
+
+
+def _list_id(crm: Brevo, request: Request) -> int:
+    if int(request.parts[0]) not in crm.lists:
+        raise not_found("List ID")
+    return int(request.parts[0])
+
+
+def _view(crm: Brevo, id: int) -> dict[str, Any]:
+    totals = dict.fromkeys(["totalSubscribers", "totalBlacklisted", "uniqueSubscribers"], 0)
+    return {
+        "id": id,
+        "name": crm.lists[id],
+        "folderId": 1,
+        "createdAt": "2024-01-01T00:00:00.000+01:00",
+        **totals,
+    }
+
+
+def get_list(crm: Brevo, request: Request) -> Answer:
+    return 200, _view(crm, _list_id(crm, request))
+
+
+def lists(crm: Brevo, request: Request) -> Answer:
+    return 200, {
+        "lists": [_view(crm, id) for id in request.page(list(crm.lists), 10, 50)],
+        "count": len(crm.lists),
+    }
+
+
+def create_list(crm: Brevo, request: Request) -> Answer:
+    required(request.body, "folderId", int)
+    id = max(crm.lists, default=0) + 1
+    crm.lists[id] = required(request.body, "name", str)
+    return 201, {"id": id}
+
+
+def change_members(crm: Brevo, request: Request) -> Answer:
+    id, adding = _list_id(crm, request), request.parts[1] == "add"
+    by = next((name for name in ("ids", "extIds") if name in request.body), "emails")
+    values = required(request.body, by, list)
+    if len(values) > 150 or not all(isinstance(value, str | int) for value in values):
+        raise Refusal(f"{by} takes 1 to 150 values")
+    outcome: dict[str, list[object]] = {"success": [], "failure": []}
+    for value in values:
+        contact = {
+            "emails": crm.contacts.get(str(value).lower()),
+            "ids": crm.by_id.get(value),
+            "extIds": crm.holders.get(("EXT_ID", value)),
+        }[by]
+        changes = contact is not None and (id in contact.list_ids) != adding
+        outcome["success" if changes else "failure"].append(value)
+        if changes:
+            change = Change(None, {}, link=[id]) if adding else Change(None, {}, unlink=[id])
+            save(crm, contact, change, request.call.operations[0], {"listId": id})
+    if not outcome["success"]:
+        state = "Contact already in list" if adding else "Contacts already removed from list"
+        raise Refusal(f"{state} and/or does not exist")
+    return 201, {"contacts": outcome}

@@ -1,0 +1,65 @@
+"""Any number of shops, Brevo accounts and receivers share one loopback port, each under its own path."""
+
+import asyncio
+from typing import Any, Self, TypeVar
+
+from aiohttp import web
+
+from waybill_sandbox.account import Account, reply
+from waybill_sandbox.brevo.api import BrevoServer
+from waybill_sandbox.receiver import Receiver
+from waybill_sandbox.shopify.api import ShopServer
+
+A = TypeVar("A", bound=Account)
+MAX_BODY_BYTES = 16 * 2**20
+
+
+class Sandbox:
+    def __init__(self, port: int = 0) -> None:
+        self._port = port
+        self._accounts: dict[str, Account] = {}
+        app = web.Application(client_max_size=MAX_BODY_BYTES)
+        app.router.add_get("/stats", self._stats)
+        app.router.add_route("*", "/{account}/{path:.*}", self._handle)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+
+    async def __aenter__(self) -> Self:
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=1024).start()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        for account in self._accounts.values():
+            await account.close()
+        await asyncio.sleep(0)  # lets the calls that hung leave
+        await self._runner.cleanup()
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    def shop(self, **options: Any) -> ShopServer:
+        """A new shop. The options are those of `Shop`."""
+        return self._open("shop", ShopServer, options)
+
+    def brevo(self, **options: Any) -> BrevoServer:
+        """A new Brevo account. The options are those of `Brevo`."""
+        return self._open("brevo", BrevoServer, options)
+
+    def receiver(self, **options: Any) -> Receiver:
+        """A new webhook receiver. The options are those of `Receiver`."""
+        return self._open("receiver", Receiver, options)
+
+    def _open(self, prefix: str, kind: type[A], options: dict[str, Any]) -> A:
+        name = f"{prefix}-{len(self._accounts) + 1}"
+        account = self._accounts[name] = kind(f"{self.url}/{name}", **options)
+        return account
+
+    async def _handle(self, request: web.Request) -> web.Response:
+        _, name, path = request.rel_url.raw_path.split("/", 2)
+        if name not in self._accounts:
+            return reply({"errors": "Not Found"}, 404)
+        return await self._accounts[name].handle(request, f"/{path}")
+
+    async def _stats(self, request: web.Request) -> web.Response:
+        return reply({name: account.stats() for name, account in self._accounts.items()})

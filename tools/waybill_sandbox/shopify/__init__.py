@@ -1,0 +1,1 @@
+"""A shop behind the Shopify Admin GraphQL API."""

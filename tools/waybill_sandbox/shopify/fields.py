@@ -1,0 +1,235 @@
+"""How each field below the root is read from a record. A reader gives None for a null."""
+
+import base64
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from operator import attrgetter as get
+from operator import itemgetter as item
+from typing import Any
+
+import msgspec
+
+from waybill_sandbox.shopify.records import DAY, Customer, Order, Page, QueryError
+
+Reader = Callable[[Any], Any]
+COUNTRIES = {"US": "United States", "DE": "Germany", "FR": "France", "GB": "United Kingdom"}
+EXCHANGE_RATE = 0.9  # from the shop's currency to any other
+
+PROTECTED = {
+    "Customer": {"firstName", "lastName", "displayName", "email", "phone"},
+    "CustomerEmailAddress": {"emailAddress"},
+    "CustomerPhoneNumber": {"phoneNumber"},
+    "Order": {"email", "phone"},
+    "MailingAddress": {"firstName", "lastName", "name", "address1", "address2", "zip", "phone"},
+}
+NEEDS_SCOPE = {
+    **dict.fromkeys(["customers", "customer", "customersCount", "customerByIdentifier"], "read_customers"),
+    **dict.fromkeys(["orders", "order", "ordersCount"], "read_orders"),
+    **dict.fromkeys(["product", "variant"], "read_products"),
+}
+CLOCK = [f"{minute // 60:02}:{minute % 60:02}:" for minute in range(1440)]
+SECONDS = [f"{second:02}Z" for second in range(60)]
+
+
+@lru_cache(maxsize=4096)
+def _date(day: int) -> str:
+    return time.strftime("%Y-%m-%dT", time.gmtime(day * DAY))
+
+
+def iso(at: int | None) -> str | None:
+    # A table of parts, since formatting times would otherwise be the largest cost of a page.
+    return None if at is None else _date(at // DAY) + CLOCK[at % DAY // 60] + SECONDS[at % 60]
+
+
+def cursor(key: int, scope: int) -> str:
+    return base64.b64encode(msgspec.json.encode({"last_value": str(key), "scope": scope})).decode()
+
+
+def cursor_key(text: str, scope: int) -> int:
+    try:
+        position = msgspec.json.decode(base64.b64decode(text))
+        if position["scope"] == scope:
+            return int(position["last_value"])
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise QueryError("Invalid cursor for current pagination sort.")
+
+
+def always(value: object) -> Reader:
+    return lambda _: value
+
+
+def same(value: object) -> object:
+    return value
+
+
+def full_name(person: Customer | Order) -> str | None:
+    return (
+        " ".join(filter(None, (getattr(person, part, None) for part in ("first_name", "last_name")))) or None
+    )
+
+
+def money(cents: Callable[[Any], int]) -> Reader:
+    return lambda order: (cents(order), order)
+
+
+def address(owner: Customer | Order) -> object:
+    return owner if owner.country else None
+
+
+STAMPS: dict[str, Reader] = {
+    "id": get("gid"),
+    "legacyResourceId": lambda r: str(r.id),
+    "createdAt": lambda r: iso(r.created_at),
+    "updatedAt": lambda r: iso(r.updated_at),
+    "tags": get("tags"),
+    "email": get("email"),
+    "phone": get("phone"),
+}
+OPT_IN = always("SINGLE_OPT_IN")  # present even for those who never subscribed
+CONNECTION: dict[str, Reader] = {
+    "nodes": get("rows"),
+    "edges": lambda page: [(row, key, page.scope) for row, key in zip(page.rows, page.keys, strict=True)],
+    "pageInfo": same,
+}
+EDGE: dict[str, Reader] = {"node": item(0), "cursor": lambda edge: cursor(edge[1], edge[2])}
+
+
+def _end(index: int) -> Callable[[Page], str | None]:
+    return lambda page: cursor(page.keys[index], page.scope) if page.keys else None
+
+
+# A line item is read as (line, order), a money bag as (cents, order), and money as (cents, currency).
+FIELDS: dict[str, dict[str, Reader]] = {
+    "Customer": STAMPS
+    | {
+        "firstName": get("first_name"),
+        "lastName": get("last_name"),
+        "displayName": lambda c: full_name(c) or c.email or c.phone or "",
+        "locale": get("locale"),
+        "note": get("note"),
+        "numberOfOrders": lambda c: str(c.number_of_orders),
+        "amountSpent": lambda c: (c.amount_spent, "USD"),
+        "defaultAddress": address,
+        "state": always("ENABLED"),
+        "verifiedEmail": always(True),
+        "taxExempt": always(False),
+        "defaultEmailAddress": lambda c: c if c.email else None,
+        "defaultPhoneNumber": lambda c: c if c.phone else None,
+        "emailMarketingConsent": lambda c: c if c.email or c.consent == "REDACTED" else None,
+        "smsMarketingConsent": lambda c: c if c.phone else None,
+    },
+    "CustomerEmailAddress": {
+        "emailAddress": get("email"),
+        "marketingState": lambda c: "NOT_SUBSCRIBED" if c.consent == "REDACTED" else c.consent,
+        "marketingOptInLevel": OPT_IN,
+        "marketingUpdatedAt": lambda c: iso(c.consent_updated_at),
+        "validFormat": lambda c: "@" in c.email and ".." not in c.email,
+    },
+    "CustomerPhoneNumber": {
+        "phoneNumber": get("phone"),
+        "marketingState": get("sms_consent"),
+        "marketingOptInLevel": OPT_IN,
+        "marketingUpdatedAt": always(None),
+        "smsMarketingConsent": same,
+    },
+    "CustomerSmsMarketingConsent": {
+        "state": lambda c: "NEVER_SUBSCRIBED" if c.sms_consent == "NOT_SUBSCRIBED" else c.sms_consent,
+        "optInLevel": OPT_IN,
+        "updatedAt": always(None),
+        "collectedFrom": always(None),
+    },
+    "CustomerEmailMarketingConsentState": {
+        "marketingState": get("consent"),
+        "marketingOptInLevel": OPT_IN,
+        "consentUpdatedAt": lambda c: iso(c.consent_updated_at),
+    },
+    "CustomerSmsMarketingConsentState": {
+        "marketingState": get("sms_consent"),
+        "marketingOptInLevel": OPT_IN,
+        "consentUpdatedAt": always(None),
+    },
+    "MailingAddress": dict.fromkeys(["address2", "company", "province", "provinceCode"], always(None))
+    | {
+        "address1": lambda r: f"{r.id % 200 + 1} Example Street",
+        "city": get("city"),
+        "country": lambda r: COUNTRIES.get(r.country, r.country),
+        "countryCodeV2": get("country"),
+        "firstName": lambda r: getattr(r, "first_name", None),
+        "lastName": lambda r: getattr(r, "last_name", None),
+        "name": full_name,
+        "phone": get("phone"),
+        "zip": lambda r: f"{r.id % 100_000:05}",
+    },
+    "Order": STAMPS
+    | {
+        "number": get("number"),
+        "name": lambda o: f"#{o.number}",
+        "processedAt": lambda o: iso(o.created_at - 2),
+        "cancelledAt": lambda o: iso(o.cancelled_at),
+        "cancelReason": lambda o: "CUSTOMER" if o.cancelled_at else None,
+        "closedAt": lambda o: iso(o.cancelled_at),
+        "test": get("test"),
+        "note": always(None),
+        "billingAddress": address,
+        "shippingAddress": address,
+        "discountCodes": get("discount_codes"),
+        "paymentGatewayNames": lambda o: ["bogus" if o.test else "shopify_payments"],
+        "currencyCode": get("currency"),
+        "presentmentCurrencyCode": get("presentment_currency"),
+        "displayFulfillmentStatus": get("fulfillment_status"),
+        "displayFinancialStatus": get("financial_status"),
+        "totalPriceSet": money(get("total")),
+        "currentTotalPriceSet": money(lambda o: o.total - o.refunded),
+        "netPaymentSet": money(lambda o: o.total - o.refunded),
+        "subtotalPriceSet": money(lambda o: o.total - o.shipping),
+        "totalTaxSet": money(always(0)),
+        "totalDiscountsSet": money(always(0)),
+        "totalShippingPriceSet": money(get("shipping")),
+        "totalRefundedSet": money(get("refunded")),
+    },
+    "LineItem": dict.fromkeys(
+        ["originalUnitPriceSet", "discountedUnitPriceSet", "discountedUnitPriceAfterAllDiscountsSet"],
+        lambda of: (of[0].price, of[1]),
+    )
+    | {
+        "id": lambda of: f"gid://shopify/LineItem/{of[0].id}",
+        "sku": lambda of: of[0].sku,
+        "name": lambda of: of[0].title,
+        "title": lambda of: of[0].title,
+        "variantTitle": always(None),
+        "quantity": lambda of: of[0].quantity,
+        "currentQuantity": lambda of: of[0].quantity - of[0].refunded,
+        "product": lambda of: of[0].product_id,
+        "variant": lambda of: of[0].product_id and of[0].product_id * 10,
+    },
+    "Product": {"id": "gid://shopify/Product/{}".format, "legacyResourceId": str},
+    "ProductVariant": {"id": "gid://shopify/ProductVariant/{}".format, "legacyResourceId": str},
+    "MoneyBag": {
+        "shopMoney": lambda bag: (bag[0], bag[1].currency),
+        "presentmentMoney": lambda bag: (
+            bag[0] if bag[1].presentment_currency == bag[1].currency else round(bag[0] * EXCHANGE_RATE),
+            bag[1].presentment_currency,
+        ),
+    },
+    "MoneyV2": {"amount": lambda of: str(of[0] / 100), "currencyCode": item(1)},
+    "Shop": {
+        "id": lambda shop: f"gid://shopify/Shop/{60_000_000_000 + int(shop.url.rpartition('-')[2])}",
+        "name": always("Sandbox Supply"),
+        "myshopifyDomain": get("domain"),
+        "currencyCode": always("USD"),
+        "ianaTimezone": always("America/New_York"),
+    },
+    "AppInstallation": {"accessScopes": lambda shop: sorted(shop.scopes)},
+    "AccessScope": {"handle": same},
+    "Count": {"count": item(0), "precision": item(1)},
+    "PageInfo": {
+        "hasNextPage": get("has_next"),
+        "hasPreviousPage": get("has_previous"),
+        "startCursor": _end(0),
+        "endCursor": _end(-1),
+    },
+    **{f"{name}Connection": CONNECTION for name in ("Customer", "Order", "LineItem")},
+    **{f"{name}Edge": EDGE for name in ("Customer", "Order", "LineItem")},
+}

@@ -1,0 +1,93 @@
+"""What a shop holds. Times are whole seconds since the epoch, and money is in cents."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+CONSENT_STATES = ("SUBSCRIBED", "NOT_SUBSCRIBED", "UNSUBSCRIBED", "PENDING", "INVALID", "REDACTED")
+DAY = 86_400
+
+
+@dataclass(slots=True)
+class Customer:
+    id: int
+    created_at: int
+    updated_at: int
+    email: str | None
+    first_name: str | None
+    last_name: str | None
+    consent: str = "SUBSCRIBED"
+    consent_updated_at: int | None = None
+    phone: str | None = None
+    sms_consent: str = "NOT_SUBSCRIBED"
+    country: str | None = "US"  # None: no address
+    city: str | None = "Portland"
+    tags: tuple[str, ...] | list[str] = ()
+    locale: str = "en"
+    note: str | None = None
+    number_of_orders: int = 0
+    amount_spent: int = 0
+
+    @property
+    def gid(self) -> str:
+        return f"gid://shopify/Customer/{self.id}"
+
+
+@dataclass(slots=True)
+class LineItem:
+    id: int
+    title: str
+    price: int
+    quantity: int = 1
+    refunded: int = 0
+    product_id: int | None = None  # None: a custom item, or a product that was deleted
+    sku: str | None = None
+
+
+@dataclass(slots=True)
+class Order:
+    id: int
+    created_at: int
+    updated_at: int
+    number: int
+    customer_id: int | None
+    email: str | None
+    lines: list[LineItem] = field(default_factory=list)
+    financial_status: str | None = "PAID"
+    fulfillment_status: str = "UNFULFILLED"
+    cancelled_at: int | None = None
+    test: bool = False
+    phone: str | None = None
+    currency: str = "USD"
+    presentment_currency: str = "USD"
+    country: str | None = "US"
+    city: str | None = "Portland"
+    shipping: int = 0
+    discount_codes: tuple[str, ...] | list[str] = ()
+    tags: tuple[str, ...] | list[str] = ()
+
+    @property
+    def gid(self) -> str:
+        return f"gid://shopify/Order/{self.id}"
+
+    @property
+    def total(self) -> int:
+        return sum(line.price * line.quantity for line in self.lines) + self.shipping
+
+    @property
+    def refunded(self) -> int:
+        return sum(line.price * line.refunded for line in self.lines)
+
+
+class Page(NamedTuple):
+    rows: list[object]
+    keys: list[int]  # each row's place in the sort
+    scope: int  # ties a cursor to the listing that gave it
+    has_next: bool
+    has_previous: bool
+
+
+class QueryError(Exception):
+    """An error that Shopify reports inside an HTTP 200."""
+
+    def __init__(self, message: str, code: str = "BAD_REQUEST", **details: object) -> None:
+        self.entry = {"message": message, "extensions": {"code": code, **details}}

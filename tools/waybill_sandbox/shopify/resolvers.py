@@ -1,0 +1,195 @@
+"""The fields that take arguments or look into the shop: lists, counts and lookups, with their faults."""
+
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from waybill_sandbox.faults import Fault, matches
+from waybill_sandbox.shopify import search
+from waybill_sandbox.shopify.fields import cursor_key
+from waybill_sandbox.shopify.records import DAY, Customer, Order, Page, QueryError
+from waybill_sandbox.shopify.shop import Shop
+from waybill_sandbox.shopify.table import POSITION, Table
+
+Arguments = dict[str, Any]
+MAX_PAGE = 250
+COUNT_LIMIT = 10_000
+ORDER_WINDOW = 60 * DAY
+SORTS = {"ID": "id", "CREATED_AT": "created_at", "PROCESSED_AT": "created_at", "UPDATED_AT": "updated_at"}
+GID = re.compile(r"gid://shopify/(\w+)/(\d{1,20})")
+
+
+@dataclass
+class Context:
+    """What one request knows and learns."""
+
+    shop: Shop
+    variables: dict[str, Any]
+    faults: dict[str, Fault] = field(default_factory=dict)
+    searches: list[dict[str, Any]] = field(default_factory=list)
+    rows: dict[object, int] = field(default_factory=dict)  # the longest page of each connection
+    denied: bool = False
+
+    def fault(self, kind: str, operation: str) -> Fault | None:
+        fault = self.faults.get(kind)
+        return fault if fault and matches(fault.on, operation) else None
+
+
+@dataclass
+class Denied:
+    """Stands in the answer for a field that may not be read, until its path is known."""
+
+    message: str
+    nulls_parent: bool = False
+
+
+def page_size(arguments: Arguments) -> int:
+    sizes = [arguments[name] for name in ("first", "last") if arguments.get(name) is not None]
+    if len(sizes) != 1:
+        raise QueryError("you must provide one of first or last")
+    if not 0 <= sizes[0] <= MAX_PAGE:
+        raise QueryError(f"first cannot exceed {MAX_PAGE}")
+    return int(sizes[0])
+
+
+def _page(
+    arguments: Arguments,
+    scope: int,
+    walk: Callable[[int | None, bool], Iterator[int]],
+    row: Callable[[int], object],
+) -> Page:
+    size, backwards = page_size(arguments), arguments.get("last") is not None
+    start = arguments.get("before" if backwards else "after")
+    after = None if start is None else cursor_key(start, scope)
+    keys = list(islice(walk(after, bool(arguments.get("reverse")) != backwards), size + 1))
+    more, keys = len(keys) > size, keys[:size]
+    if backwards:
+        keys.reverse()
+    has_next, has_previous = (start is not None, more) if backwards else (more, start is not None)
+    return Page([row(key & POSITION) for key in keys], keys, scope, has_next, has_previous)
+
+
+def _oldest_order(shop: Shop) -> int:
+    return 0 if "read_all_orders" in shop.scopes else shop.now() - ORDER_WINDOW
+
+
+def _filter(stream: str, context: Context, query: str | None) -> search.Filter:
+    orders = stream == "orders"
+    wanted = search.parse(query, orders=orders, whole_days=context.shop.whole_day_filter and not orders)
+    if wanted.unknown:
+        message = "Invalid search field for this query."
+        warnings = [{"field": name, "message": message, "code": "invalid_field"} for name in wanted.unknown]
+        context.searches.append({"path": [stream], "query": query, "warnings": warnings})
+    return wanted
+
+
+def _list(stream: str, _: object, context: Context, arguments: Arguments) -> Page:
+    table: Table[Any] = getattr(context.shop, stream)
+    operation, query = f"{stream}.list", arguments.get("query")
+    sort = arguments.get("sortKey") or ("ID" if stream == "customers" else "PROCESSED_AT")
+    wanted = _filter(stream, context, query)
+    if stream == "orders":
+        wanted.narrow("created_at", _oldest_order(context.shop))
+
+    def walk(after: int | None, reverse: bool) -> Iterator[int]:
+        if context.fault("silent_list", operation) or context.fault("broken_index", operation):
+            return iter(())
+        keys = table.search(wanted, SORTS[sort], after, reverse)
+        if (drop := context.fault("drop_rows", operation)) and drop.sort in (None, sort):
+            every = drop.every
+            keys = (key for key in keys if (key & POSITION) % every != every // 2)
+        if context.fault("cut_listing", operation):
+            first_half = set(
+                islice(table.search(wanted, SORTS[sort], None, reverse), table.count(wanted) // 2)
+            )
+            keys = (key for key in keys if key in first_half)
+        return keys
+
+    listing = (stream, sort, bool(arguments.get("reverse")), query, context.shop.cursor_epoch)
+    return _page(arguments, zlib.crc32(repr(listing).encode()), walk, table.at)
+
+
+def _count(stream: str, _: object, context: Context, arguments: Arguments) -> tuple[int, str]:
+    wanted = _filter(stream, context, arguments.get("query"))
+    if stream == "orders" and not context.shop.counts_old_orders:
+        wanted.narrow("created_at", _oldest_order(context.shop))
+    if context.fault("broken_index", f"{stream}.count"):
+        return 0, "EXACT"
+    count, limit = getattr(context.shop, stream).count(wanted), arguments.get("limit", COUNT_LIMIT)
+    return (limit, "AT_LEAST") if limit is not None and count > limit else (count, "EXACT")
+
+
+def _lookup(context: Context, gid: object, only: str | None = None) -> Customer | Order | Denied | None:
+    parts = GID.fullmatch(str(gid))
+    if not parts or only not in (None, parts[1]):
+        raise QueryError(f"Invalid global id '{gid}'", "argumentLiteralsIncompatible")
+    shop, kind, id = context.shop, parts[1], int(parts[2])
+    if kind not in ("Customer", "Order"):
+        return None
+    if f"read_{kind.lower()}s" not in shop.scopes or not shop.protected_data:
+        context.denied = True
+        return Denied(f"Access denied for the {kind} object.")
+    if kind == "Customer":
+        return shop.customers.get(id)
+    order = shop.orders.get(id)
+    return order if order and order.created_at >= _oldest_order(shop) else None
+
+
+def _nodes(_: object, context: Context, arguments: Arguments) -> list[object]:
+    ids = arguments["ids"] if isinstance(arguments["ids"], list) else [arguments["ids"]]
+    if len(ids) > MAX_PAGE:
+        message = f"The input array size of {len(ids)} is greater than the maximum allowed of {MAX_PAGE}."
+        raise QueryError(message, "MAX_INPUT_SIZE_EXCEEDED")
+    return [_lookup(context, gid) for gid in ids]
+
+
+def _by_address(_: object, context: Context, arguments: Arguments) -> Customer | None:
+    address = arguments["identifier"]["emailAddress"].lower()
+    return next((c for c in context.shop.customers.values() if c.email and c.email.lower() == address), None)
+
+
+def _line_items(order: Order, _: Context, arguments: Arguments) -> Page:
+    def walk(after: int | None, reverse: bool) -> Iterator[int]:
+        if reverse:
+            return reversed(range(len(order.lines))[:after])
+        return iter(range(0 if after is None else after + 1, len(order.lines)))
+
+    return _page(arguments, order.id, walk, lambda place: (order.lines[place], order))
+
+
+def _buyer(order: Order, context: Context, _: Arguments) -> Customer | None:
+    return context.shop.customers.get(order.customer_id) if order.customer_id else None
+
+
+RESOLVERS: dict[str, dict[str, Callable[[Any, Context, Arguments], Any]]] = {
+    "QueryRoot": {
+        "customers": partial(_list, "customers"),
+        "orders": partial(_list, "orders"),
+        "customersCount": partial(_count, "customers"),
+        "ordersCount": partial(_count, "orders"),
+        "customer": lambda _, context, arguments: _lookup(context, arguments["id"], "Customer"),
+        "order": lambda _, context, arguments: _lookup(context, arguments["id"], "Order"),
+        "node": lambda _, context, arguments: _lookup(context, arguments["id"]),
+        "nodes": _nodes,
+        "customerByIdentifier": _by_address,
+        "shop": lambda _, context, arguments: context.shop,
+        "currentAppInstallation": lambda _, context, arguments: context.shop,
+    },
+    "Order": {"lineItems": _line_items, "customer": _buyer},
+}
+OPERATION_OF = {
+    "customers": "customers.list",
+    "orders": "orders.list",
+    "customersCount": "customers.count",
+    "ordersCount": "orders.count",
+    "customer": "customers.get",
+    "customerByIdentifier": "customers.get",
+    "order": "orders.get",
+    "node": "nodes",
+    "nodes": "nodes",
+    "currentAppInstallation": "scopes",
+}

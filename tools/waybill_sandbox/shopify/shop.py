@@ -1,0 +1,211 @@
+"""A shop as its merchant and a test see it. The API can only read it."""
+
+import secrets
+import time
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, Literal
+
+from waybill_sandbox.account import COMMON_FAULTS, Account
+from waybill_sandbox.shopify import generate
+from waybill_sandbox.shopify.records import CONSENT_STATES, Customer, LineItem, Order
+from waybill_sandbox.shopify.table import Id, Table, number
+
+FIRST_CUSTOMER_ID = 7_100_000_000_000
+FIRST_ORDER_ID = 9_200_000_000_000
+SCOPES = ("read_customers", "read_orders", "read_all_orders", "read_products")
+BASE_RESTORE_RATE = 100
+
+
+class Shop(Account):
+    """Seeded customers and orders are spread over the last `days`, and none changed in the last day."""
+
+    OPERATIONS = (
+        *(f"{stream}.{verb}" for stream in ("customers", "orders") for verb in ("list", "count", "get")),
+        *("nodes", "shop", "scopes", "token"),
+    )
+    FAULTS = COMMON_FAULTS | {
+        "silent_list": "*.list",
+        "broken_index": "*.*",
+        "drop_rows": "*.list",
+        "cut_listing": "*.list",
+    }
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        customers: int = 0,
+        orders: int = 0,
+        seed: int = 1,
+        awkward: bool = False,
+        days: int = 365,
+        auth: Literal["static", "client_credentials"] = "static",
+        scopes: tuple[str, ...] = SCOPES,
+        limits: float = True,
+        latency: float = 0,
+        index_lag: float = 0,
+        clock_skew: float = 0,
+    ) -> None:
+        super().__init__(url, latency)
+        self.domain = f"sandbox-{url.rpartition('/')[2]}.myshopify.com"
+        self.auth = auth
+        self.access_token = f"shpat_{secrets.token_hex(16)}"
+        self.client_id, self.client_secret = secrets.token_hex(16), f"shpss_{secrets.token_hex(16)}"
+        self.token_lifetime = 86_399
+        self.token_expires_at = float("inf") if auth == "static" else 0
+        self.scopes = set(scopes)
+        self.protected_data = 2  # 1: no names, addresses or phones. 0: no customers or orders at all.
+        self.versions = ["2026-01", "2026-04", "2026-07", "2026-10"]  # oldest first
+        self.index_lag = index_lag
+        self.clock_skew = clock_skew
+        self.whole_day_filter = False  # customers' time filters match whole days
+        self.counts_old_orders = False  # ordersCount includes the orders that the 60 days hide
+        self.restore_rate = BASE_RESTORE_RATE * limits  # points a second; 0 is no limit
+        self.cursor_epoch = 0
+        self._seed, self._awkward = seed, awkward
+        self._spent, self._spent_at = 0.0, time.monotonic()
+
+        now = self.now()
+        self.customers: Table[Customer] = Table(
+            FIRST_CUSTOMER_ID,
+            (generate.dates(position, customers, now, days) for position in range(customers)),
+            lambda position, id, created, updated: generate.customer(
+                seed, position, id, created, updated, awkward
+            ),
+        )
+        self._seeded_customers = customers
+        self.orders: Table[Order] = Table(
+            FIRST_ORDER_ID,
+            (generate.dates(position, orders, now, days) for position in range(orders)),
+            self._seeded_order,
+        )
+
+    @property
+    def connection(self) -> dict[str, str]:
+        access = {"access_token": self.access_token}
+        if self.auth == "client_credentials":
+            access = {"client_id": self.client_id, "client_secret": self.client_secret}
+        return {"type": "shopify", "shop": self.domain, **access, "base_url": self.url}
+
+    def now(self) -> int:
+        """The shop's own clock."""
+        return int(time.time() + self.clock_skew)
+
+    def stats(self) -> dict[str, Any]:
+        return super().stats() | {"customers": len(self.customers), "orders": len(self.orders)}
+
+    def consenting(self) -> set[str]:
+        """The lower-case addresses of those who agreed to marketing email."""
+        return {c.email.lower() for c in self.customers.values() if c.email and c.consent == "SUBSCRIBED"}
+
+    def add_customer(self, *, at: datetime | float | None = None, **fields: Any) -> Customer:
+        """A subscribed customer with a fresh address, unless `fields` say otherwise. `at` back-dates."""
+        position, moment = self.customers.size, self._seconds(at)
+        made = generate.customer(self._seed, position, self.customers.id_at(position), moment, moment, False)
+        plain = {"consent": "SUBSCRIBED", "phone": None, "sms_consent": "NOT_SUBSCRIBED", "tags": ()}
+        return self._store(replace(made, **plain | self._checked(fields)))
+
+    def add_order(
+        self,
+        customer: Id | None = None,
+        *,
+        lines: int | list[LineItem] = 2,
+        at: datetime | float | None = None,
+        **fields: Any,
+    ) -> Order:
+        """A paid order; without a customer it is a guest's."""
+        position, moment = self.orders.size, self._seconds(at)
+        buyer = None if customer is None else self.customers[customer]
+        made = generate.order(position, self.orders.id_at(position), moment, moment, buyer, False)
+        made.lines = generate.lines(made.id, lines) if isinstance(lines, int) else lines
+        made = replace(made, **self._checked(fields))
+        self.orders.put(made, self.index_lag)
+        return made
+
+    def update(
+        self, id: Id, *, quiet: bool = False, at: datetime | float | None = None, **fields: Any
+    ) -> Any:
+        """Change a customer or an order, and return it. A quiet change does not move `updatedAt`."""
+        moment = self._seconds(at)
+        fields = ({} if quiet else {"updated_at": moment}) | self._checked(fields)
+        if number(id) >= FIRST_ORDER_ID:
+            order = replace(self.orders[id], **fields)
+            self.orders.put(order, self.index_lag)
+            return order
+        customer = self.customers[id]
+        if fields.get("consent", customer.consent) != customer.consent:
+            fields.setdefault("consent_updated_at", moment)
+        return self._store(replace(customer, **fields))
+
+    def refund(self, id: Id, units: int | None = None) -> Any:
+        """Refund a whole order, or that many units of its first line."""
+        first, *rest = self.orders[id].lines
+        if units is not None:
+            lines = [replace(first, refunded=units), *rest]
+            return self.update(id, lines=lines, financial_status="PARTIALLY_REFUNDED")
+        lines = [replace(line, refunded=line.quantity) for line in (first, *rest)]
+        return self.update(id, lines=lines, financial_status="REFUNDED")
+
+    def cancel(self, id: Id) -> Any:
+        return self.update(id, cancelled_at=self.now())
+
+    def delete(self, id: Id) -> None:
+        """The record is gone, and nothing tells of it."""
+        if number(id) >= FIRST_ORDER_ID:
+            self.orders.remove(self.orders[id])
+        else:
+            self.customers.remove(self.customers[id])
+
+    def merge(self, keep: Id, remove: Id) -> Any:
+        """`remove` reads as deleted, and `keep` takes over its address, consent and orders."""
+        gone = self.customers[remove]
+        for order in self.orders.values():
+            if order.customer_id == gone.id:
+                self.update(order, quiet=True, customer_id=number(keep))
+        self.delete(gone)
+        return self.update(keep, email=gone.email, consent=gone.consent)
+
+    def erase(self, id: Id) -> Any:
+        """Remove a customer's personal data without moving `updatedAt`."""
+        blank: dict[str, Any] = dict.fromkeys(["email", "first_name", "last_name", "phone", "country"])
+        return self.update(id, quiet=True, consent="REDACTED", sms_consent="REDACTED", **blank)
+
+    def expire_tokens(self) -> None:
+        """Refuse the current token. A static one stays revoked."""
+        self.token_expires_at = 0
+
+    def expire_cursors(self) -> None:
+        self.cursor_epoch += 1
+
+    @property
+    def bucket_size(self) -> float:
+        return self.restore_rate * 20
+
+    def spend(self, points: float) -> float:
+        """Take points from the leaky bucket, or give them back. Returns what is available."""
+        now = time.monotonic()
+        leaked = max(0, self._spent - (now - self._spent_at) * self.restore_rate)
+        self._spent, self._spent_at = min(self.bucket_size, max(0, leaked + points)), now
+        return self.bucket_size - self._spent
+
+    def _seeded_order(self, position: int, id: int, created: int, updated: int) -> Order:
+        buyer = None
+        if self._seeded_customers:
+            # As first generated: an order keeps the address that it was placed with.
+            place = generate.scramble(self._seed + 1, position) % self._seeded_customers
+            buyer = generate.customer(self._seed, place, self.customers.id_at(place), 0, 0, self._awkward)
+        return generate.order(position, id, created, updated, buyer, self._awkward)
+
+    def _store(self, customer: Customer) -> Customer:
+        self.customers.put(customer, self.index_lag)
+        return customer
+
+    def _seconds(self, at: datetime | float | None) -> int:
+        return self.now() if at is None else int(at.timestamp() if isinstance(at, datetime) else at)
+
+    def _checked(self, fields: dict[str, Any]) -> dict[str, Any]:
+        for name in ("consent", "sms_consent"):
+            if fields.get(name, "SUBSCRIBED") not in CONSENT_STATES:
+                raise ValueError(f"{name} must be one of {', '.join(CONSENT_STATES)}.")
+        return {k: self._seconds(v) if isinstance(v, datetime) else v for k, v in fields.items()}
