@@ -1,3 +1,4 @@
+import asyncio
 import socket
 from contextlib import ExitStack
 
@@ -9,9 +10,10 @@ from pymongo.errors import OperationFailure
 from redis.asyncio import Redis
 from redis.exceptions import AuthenticationError
 
+from waybill_cli.stack import programs
 from waybill_cli.stack.folder import HOST, Folder
 from waybill_cli.stack.process import together
-from waybill_cli.stack.servers import private_servers
+from waybill_cli.stack.servers import RabbitMQ, private_servers
 
 
 async def test_servers_are_private_and_keep_their_data_through_a_crash_and_a_change_of_port(tmp_path):
@@ -40,6 +42,22 @@ async def test_servers_are_private_and_keep_their_data_through_a_crash_and_a_cha
         async with AsyncMongoClient(second["mongodb"].url) as mongo:
             await mongo.shop.runs.insert_one({"_id": "new"})
             assert await mongo.shop.runs.distinct("_id") == ["kept", "new"]
+
+
+async def test_rabbitmq_starts_after_a_first_start_that_was_cut_short(tmp_path):
+    commands = await programs.find([programs.RABBITMQ], say=print)
+    server = RabbitMQ(Folder(tmp_path), commands[programs.RABBITMQ])
+    starting = asyncio.create_task(server.start())
+    try:
+        while not starting.done() and not any(server.data.glob("data/*/schema.DAT")):
+            await asyncio.sleep(0.01)
+        assert starting.cancel()
+        await server.kill()
+        await server.start()
+        async with await aio_pika.connect(server.url) as broker:
+            assert (await (await broker.channel()).declare_queue("new", durable=True)).name == "new"
+    finally:
+        await server.kill()
 
 
 async def assert_private(servers):

@@ -7,6 +7,7 @@ import shlex
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+import aio_pika
 import pytest
 from pymongo import AsyncMongoClient
 from redis.asyncio import Redis
@@ -101,7 +102,9 @@ def emulate_erlang(prefix):
 
 
 async def forget(servers, namespace):
-    """Remove the databases and keys of every namespace that starts with this one."""
+    """Remove the databases, keys and queues of every namespace that starts with this one."""
+    from waybill.broker import Queue
+
     async with AsyncMongoClient(servers.mongo_url) as mongo:
         databases = [name for name in await mongo.list_database_names() if name.startswith(namespace)]
         for name in databases:
@@ -109,3 +112,9 @@ async def forget(servers, namespace):
     async with Redis.from_url(servers.redis_url) as redis:
         async for key in redis.scan_iter(f"*{namespace}*", count=1000):
             await redis.delete(key)
+    # AMQP cannot list queues, so a longer namespace is known only by its database.
+    async with await aio_pika.connect(servers.amqp_url) as broker:
+        channel = await broker.channel()
+        for name in {namespace, *databases}:
+            for queue in Queue:
+                await channel.queue_delete(f"{name}.{queue}")

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -102,8 +103,15 @@ class RabbitMQ(Server):
         return await self._greets(b"AMQP\0\0\x09\x01", b"\x01")
 
     async def start(self) -> None:
+        # RabbitMQ never recovers from a first start that was cut short, and holds nothing yet: begin again.
+        store, first_start = self.data / "data", self.data / "first-start"
+        if first_start.exists() and not self.running:
+            shutil.rmtree(store, ignore_errors=True)
+        if not store.exists():
+            first_start.touch()
         await self._epmd.start()
         await super().start()
+        first_start.unlink(missing_ok=True)
 
     async def kill(self) -> None:
         await super().kill()
