@@ -17,7 +17,8 @@ Shop (an id is a number, a gid or the record; records have `.id` and `.gid`; tim
 
 Brevo
     mailable(list_id=None) -> addresses     contacts[email]  orders[id]  processes[id]
-    add_contact(email, ...)  unsubscribe(email)  bounce(email)  complain(email)
+    add_contact(email, ...)  unsubscribe(email, list_id=, days_ago=)  bounce(email)  complain(email)
+    leave_consent_group(email)
     seen_addresses  writes  automations     new_key() -> another connection to the same account
     await settled()                         spend("other", 100) uses up a rate pool
     settable: refused (addresses), refuse_all, unknown_ip, import_seconds, import_seconds_per_row,

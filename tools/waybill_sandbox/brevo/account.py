@@ -84,7 +84,7 @@ class Brevo(Account):
         )
 
     def mailable(self, list_id: int | None = None) -> set[str]:
-        """Whom a campaign can reach. Segments reach those who are on no list, so only the blocklist counts."""
+        """Whom a campaign can reach. Segments reach those on no list, so only the blocklist counts."""
         return {
             email
             for email, contact in self.contacts.items()
@@ -116,6 +116,9 @@ class Brevo(Account):
             self._block(email, "unsubscriptions", days_ago)
         else:
             self.contacts[email.lower()].list_unsubscribed += (list_id,)
+
+    def leave_consent_group(self, email: str, group_id: int = 1) -> None:
+        self.contacts[email.lower()].groups_left += (group_id,)
 
     def bounce(self, email: str, *, days_ago: float = 0) -> None:
         self._block(email, "hardBounces", days_ago)

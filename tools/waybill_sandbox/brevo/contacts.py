@@ -88,7 +88,7 @@ def save(
     if change.email and change.email != contact.email:
         # A new address resubscribes, whatever the same call asks for.
         contact.email, contact.email_blacklisted = change.email, False
-        contact.events = contact.list_unsubscribed = ()
+        contact.events = contact.list_unsubscribed = contact.groups_left = ()
     contact.attributes = {k: v for k, v in (contact.attributes | change.attributes).items() if v != ""}
     crm.automations.update("list" for id in set(change.link) if id not in contact.list_ids)
     contact.list_ids = contact.list_ids.union(change.link).difference(change.unlink)
@@ -193,7 +193,8 @@ def get(crm: Brevo, request: Request) -> Answer:
             events["userUnsubscription"].append({"campaignId": 1, "eventTime": stamp(at)})
         else:
             statistics.setdefault(name, []).append({"campaignId": 1, "eventTime": stamp(at)})
-    return 200, contact.view() | {"statistics": statistics}
+    groups = [{"id": id, "status": "unsubscribed"} for id in contact.groups_left]
+    return 200, contact.view() | {"statistics": statistics} | ({"consentGroups": groups} if groups else {})
 
 
 def many(crm: Brevo, request: Request) -> Answer:

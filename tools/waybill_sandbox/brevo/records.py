@@ -35,6 +35,7 @@ class Contact:
     email_blacklisted: bool = False
     sms_blacklisted: bool = False
     list_unsubscribed: tuple[int, ...] = ()
+    groups_left: tuple[int, ...] = ()  # consent groups
     events: tuple[tuple[str, float], ...] = ()  # the name in `statistics`, and when
     created_at: float = field(default_factory=time.time)
     modified_at: float = field(default_factory=time.time)
@@ -44,6 +45,7 @@ class Contact:
             "id": self.id,
             "emailBlacklisted": self.email_blacklisted,
             "smsBlacklisted": self.sms_blacklisted,
+            "whatsappBlacklisted": False,
             "createdAt": stamp(self.created_at),
             "modifiedAt": stamp(self.modified_at),
             "listIds": sorted(self.list_ids),
@@ -98,7 +100,7 @@ def is_number(value: object) -> bool:
 
 
 def fits(kind: str | None, value: object) -> bool:
-    """Whether an attribute of this type keeps the value. An unknown attribute has no type, and keeps nothing."""
+    """Whether an attribute of this type keeps the value. An unknown one has no type, and keeps none."""
     match kind:
         case "text" | "user":
             return isinstance(value, str)

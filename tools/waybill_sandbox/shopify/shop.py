@@ -48,6 +48,8 @@ class Shop(Account):
         clock_skew: float = 0,
     ) -> None:
         super().__init__(url, latency)
+        if days < 2:
+            raise ValueError("days must be at least 2, since no seeded record changed in the last day.")
         self.domain = f"sandbox-{url.rpartition('/')[2]}.myshopify.com"
         self.auth = auth
         self.access_token = f"shpat_{secrets.token_hex(16)}"
@@ -103,7 +105,12 @@ class Shop(Account):
         """A subscribed customer with a fresh address, unless `fields` say otherwise. `at` back-dates."""
         position, moment = self.customers.size, self._seconds(at)
         made = generate.customer(self._seed, position, self.customers.id_at(position), moment, moment, False)
-        plain = {"consent": "SUBSCRIBED", "phone": None, "sms_consent": "NOT_SUBSCRIBED", "tags": ()}
+        plain: dict[str, Any] = {
+            "consent": "SUBSCRIBED",
+            "phone": None,
+            "sms_consent": "NOT_SUBSCRIBED",
+            "tags": (),
+        }
         return self._store(replace(made, **plain | self._checked(fields)))
 
     def add_order(
