@@ -1,5 +1,7 @@
 """Driven by Brevo's own SDK, so the sandbox is read by a client that we did not write."""
 
+from datetime import UTC, datetime, timedelta
+
 import httpx
 import pytest
 from brevo import AsyncBrevo
@@ -148,6 +150,18 @@ async def test_refused_requests_change_nothing_but_their_addresses_were_seen(crm
     assert await refusal(sdk.contacts.get_contact_info("nonsense")) == (400, "invalid_parameter")
     assert (crm.contacts, crm.writes) == ({}, [])
     assert crm.seen_addresses == {ADA, BOB, "o'neil+1@example.org"}
+
+
+async def test_old_opt_outs_show_only_in_campaign_statistics_ninety_days_at_a_time(crm, sdk):
+    def days_ago(start, end):
+        today = datetime.now(UTC).date()
+        return {"start_date": str(today - timedelta(start)), "end_date": str(today - timedelta(end))}
+
+    crm.add_contact(ADA)
+    crm.complain(ADA, days_ago=100)
+    assert (await sdk.contacts.get_contact_info(ADA, **days_ago(400, 1))).statistics.complaints is None
+    assert conforms(await sdk.contacts.get_contact_stats(ADA, **days_ago(180, 90))).complaints
+    assert await refusal(sdk.contacts.get_contact_stats(ADA, **days_ago(181, 90))) == (400, "out_of_range")
 
 
 async def test_a_list_call_that_changes_nothing_is_refused(crm, sdk):

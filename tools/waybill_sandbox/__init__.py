@@ -41,7 +41,7 @@ Fault kinds
 
 Operations (`on` takes "any" and patterns such as "customers.*")
     Shopify      customers.list|count|get, orders.list|count|get, nodes, shop, scopes, token
-    Brevo        contacts.upsert|update|get|list|delete|import, processes.get|list,
+    Brevo        contacts.upsert|update|get|stats|list|delete|import, processes.get|list,
                  orders.upsert|batch|list, lists.get|list|create|contacts|add|remove,
                  attributes.list|create, ecommerce.activate|currency, account
     Receiver     deliver

@@ -29,6 +29,7 @@ ROUTES: dict[str, tuple[str, Route]] = {
     "lists.add": (r"POST /contacts/lists/(\d+)/contacts/(add)", settings.change_members),
     "lists.remove": (r"POST /contacts/lists/(\d+)/contacts/(remove)", settings.change_members),
     "contacts.get": ("GET /contacts/([^/]+)", contacts.get),
+    "contacts.stats": ("GET /contacts/([^/]+)/campaignStats", contacts.campaign_statistics),
     "contacts.update": ("PUT /contacts/([^/]+)", contacts.update),
     "contacts.delete": ("DELETE /contacts/([^/]+)", contacts.delete),
     "processes.list": ("GET /processes", imports.many),

@@ -177,24 +177,44 @@ def delete(crm: Brevo, request: Request) -> Answer:
     return 204, None
 
 
-def get(crm: Brevo, request: Request) -> Answer:
-    contact, query = _find(crm, request), request.query
-    start, end = time.time() - STATISTICS_SECONDS, time.time()
+def _period(request: Request) -> tuple[float, float]:
+    query, now = request.query, time.time()
     if ("startDate" in query) != ("endDate" in query):
         raise Refusal("startDate and endDate go together", "missing_parameter")
-    if "startDate" in query:
-        start, end = moment(query["startDate"], "startDate"), moment(query["endDate"], "endDate") + 90_000
+    if "startDate" not in query:
+        return now - STATISTICS_SECONDS, now
+    start, end = moment(query["startDate"], "startDate"), moment(query["endDate"], "endDate")
+    if not start <= end <= now:
+        raise Refusal("The dates must be in order, and not in the future", "out_of_range")
+    return start, end
+
+
+def _statistics(contact: Contact, start: float, last_day: float) -> dict[str, Any]:
     statistics: dict[str, Any] = {}
     for name, at in contact.events:
-        if not start <= at <= end:
+        if not start <= at < last_day + 86_400:
             continue
         if name == "unsubscriptions":
             events = statistics.setdefault(name, {"userUnsubscription": [], "adminUnsubscription": []})
             events["userUnsubscription"].append({"campaignId": 1, "eventTime": stamp(at)})
         else:
             statistics.setdefault(name, []).append({"campaignId": 1, "eventTime": stamp(at)})
+    return statistics
+
+
+def get(crm: Brevo, request: Request) -> Answer:
+    """Whatever the dates, this shows only the last 90 days. Brevo points to `campaignStats` for the rest."""
+    contact, (start, end) = _find(crm, request), _period(request)
+    statistics = _statistics(contact, max(start, time.time() - STATISTICS_SECONDS), end)
     groups = [{"id": id, "status": "unsubscribed"} for id in contact.groups_left]
     return 200, contact.view() | {"statistics": statistics} | ({"consentGroups": groups} if groups else {})
+
+
+def campaign_statistics(crm: Brevo, request: Request) -> Answer:
+    contact, (start, end) = _find(crm, request), _period(request)
+    if round(end - start) > STATISTICS_SECONDS:
+        raise Refusal("The dates must be at most 90 days apart", "out_of_range")
+    return 200, _statistics(contact, start, end)
 
 
 def many(crm: Brevo, request: Request) -> Answer:
