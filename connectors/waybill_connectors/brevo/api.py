@@ -1,0 +1,122 @@
+"""Every call to Brevo: within the account's shared budgets, and a success only when Brevo plainly says so."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+from pydantic import SecretStr, field_validator
+from yarl import URL
+
+from waybill import clock
+from waybill.clock import HOUR, SECOND
+from waybill.crypto import digest
+from waybill.network import Reply
+from waybill_connectors.brevo import answers
+from waybill_connectors.connector import ConnectorSettings
+from waybill_connectors.context import Context
+from waybill_connectors.rates import Window
+
+T = TypeVar("T")
+Params = Mapping[str, str | int]
+
+_POOLS = {"contacts": (10, SECOND), "orders": (5, SECOND), "hourly": (100, HOUR)}
+encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class BrevoSettings(ConnectorSettings):
+    api_key: SecretStr
+    """From Settings, SMTP & API, API keys."""
+    base_url: str = "https://api.brevo.com/v3"
+    """For a sandbox or a proxy."""
+
+    @field_validator("api_key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr) -> SecretStr:
+        trimmed = key.get_secret_value().strip()
+        if not re.fullmatch(r"[!-~]{1,1000}", trimmed):
+            raise ValueError(
+                "an API key is one word of up to 1,000 ASCII characters; copy it from Brevo again"
+            )
+        return SecretStr(trimmed)
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_url(cls, text: str) -> str:
+        with suppress(ValueError):
+            url = URL(text.strip())
+            extras = url.user or url.password or url.query_string or url.fragment
+            if url.scheme in ("http", "https") and url.host and not extras and len(text.split()) == 1:
+                return str(url).rstrip("/")
+        raise ValueError("write an http or https URL with no credentials or query: https://api.brevo.com/v3")
+
+
+class _Created(Struct):
+    id: int
+
+
+class Api:
+    """Its calls raise `answers.Rejected` where Brevo blames the request."""
+
+    def __init__(self, settings: BrevoSettings, context: Context) -> None:
+        self._settings, self.context = settings, context
+        self._windows: dict[tuple[str, str | None], Window] = {}
+        self._skew = timedelta()
+
+    async def get(self, path: str, shape: type[T], params: Params | None = None) -> T:
+        return answers.parse(await self._call("GET", path, params, None), shape)
+
+    async def save(self, method: str, path: str, body: object, params: Params | None = None) -> None:
+        """Returns once Brevo has applied the change."""
+        reply = await self._call(method, path, params, encode(body))
+        if reply.status == 201:
+            answers.parse(reply, _Created)
+        elif reply.status != 204:
+            raise answers.unreadable(reply)
+
+    async def submit(self, path: str, body: object, shape: type[T]) -> T:
+        """Returns once Brevo has queued the work."""
+        reply = await self._call("POST", path, None, encode(body))
+        if reply.status != 202:
+            raise answers.unreadable(reply)
+        return answers.parse(reply, shape)
+
+    def brevo_time(self, ours: datetime) -> datetime:
+        """What Brevo's clock showed at that moment, or a little earlier, going by its last answer."""
+        return (ours + self._skew).replace(microsecond=0)
+
+    def key(self, name: str) -> str:
+        """A Redis key that all of this account's syncs share."""
+        return f"{self.context.namespace}:brevo:{digest(self.context.account)}:{name}"
+
+    async def _call(self, method: str, path: str, params: Params | None, body: bytes | None) -> Reply:
+        url = URL(self._settings.base_url + path, encoded=True)
+        headers = {
+            "api-key": self._settings.api_key.get_secret_value(),
+            "Accept": "application/json",
+            "Content-Type": "application/json",
+        }
+        reply = await self._window(path).call(
+            lambda: self.context.request(method, url, headers=headers, params=params, body=body)
+        )
+        with suppress(ValueError, TypeError):
+            self._skew = parsedate_to_datetime(reply.headers.get("Date", "")) - clock.now()
+        if not 200 <= reply.status < 300:
+            raise answers.failure(reply, path)
+        return reply
+
+    def _window(self, path: str) -> Window:
+        pool = (
+            "contacts" if path.startswith("/contacts") else "orders" if path == "/orders/status" else "hourly"
+        )
+        account = self.context.account
+        if (pool, account) not in self._windows:
+            name = pool if account else f"{pool}:{digest(self._settings.api_key.get_secret_value())}"
+            limit, period = _POOLS[pool]
+            window = Window(self.context, name, limit=limit, period=period, headers="x-sib-ratelimit-")
+            self._windows[pool, account] = window
+        return self._windows[pool, account]

@@ -1,0 +1,144 @@
+"""An account's contact attributes: which a mapping may fill, with what, and whether they read back right."""
+
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from msgspec import Struct
+
+from waybill.models.receipt import SMS
+from waybill_connectors.brevo import values
+from waybill_connectors.destination import Write
+
+CLEAR = ""
+"""Brevo ignores null."""
+PHONES = ("SMS", "LANDLINE_NUMBER")
+"""Each is unique in an account, so a write can clash on it and an import can merge contacts through it."""
+NAMES = {
+    "FIRSTNAME": ("FIRSTNAME", "PRENOM", "VORNAME", "NOMBRE", "NOME", "FIRST_NAME"),
+    "LASTNAME": ("LASTNAME", "NOM", "NACHNAME", "APELLIDOS", "COGNOME", "SOBRENOME", "LAST_NAME"),
+}
+"""An account's first attributes are named in its language."""
+_FORBIDDEN = {
+    "EMAIL": "Brevo would rename the contact and lift its block; remove it, as the address is always sent",
+    "EXT_ID": "Brevo renames and merges contacts by it; map the id to a text attribute such as SHOPIFY_ID",
+    "WHATSAPP": "no source proves consent to WhatsApp; map the number to a text attribute such as PHONE",
+}
+
+
+class _Choice(Struct, rename="camel"):
+    label: str
+    value: int | str
+    value_str: str | None = None
+
+    @property
+    def code(self) -> int | str:
+        return self.value if self.value_str in (None, str(self.value)) else str(self.value_str)
+
+
+class Attribute(Struct, rename="camel"):
+    name: str
+    category: str
+    type: str | None = None
+    enumeration: list[_Choice] | None = None
+    multi_category_options: list[str] | None = None
+
+    def convert(self, value: object) -> object:
+        """Raises ValueError for a value that Brevo would drop."""
+        if values.blank(value):
+            return CLEAR
+        if self.name in PHONES:
+            return values.phone(value)
+        if self.category == "category":
+            choices = self.enumeration or []
+            by_code = {str(choice.code): choice.code for choice in choices}
+            return _pick(value, by_code | {choice.label: choice.code for choice in choices})
+        match self.type:
+            case "float" | "id":
+                return values.number(value)
+            case "date":
+                return values.day(value)
+            case "boolean":
+                return values.boolean(value)
+            case "multiple-choice":
+                options = {option: option for option in self.multi_category_options or []}
+                items = value if isinstance(value, list | tuple) else [value]
+                return list(dict.fromkeys(_pick(item, options) for item in items))
+        return values.text(value)
+
+    def agrees(self, sent: Any, found: Any) -> bool:
+        if values.blank(sent) or values.blank(found):
+            return values.blank(sent) and values.blank(found)
+        if self.name in PHONES:
+            return bool(sent.lstrip("+") == str(found).lstrip("+"))
+        if isinstance(sent, list):
+            return isinstance(found, list) and sorted(sent) == sorted(map(str, found))
+        if self.type in ("float", "id"):
+            return isinstance(found, int | float) and float(sent) == found
+        return str(sent).strip() == (str(found)[:10] if self.type == "date" else str(found).strip())
+
+
+def _pick(value: object, options: Mapping[str, int | str]) -> int | str:
+    written = values.text(value).strip()
+    if written in options:
+        return options[written]
+    alike = {code for label, code in options.items() if label.casefold() == written.casefold()}
+    if len(alike) != 1:
+        raise ValueError("not among the attribute's options")
+    return alike.pop()
+
+
+class Schema:
+    """A mapping laid over the account's attributes."""
+
+    def __init__(self, attributes: Iterable[Attribute], mapped: Collection[str] | None) -> None:
+        self._known = {attribute.name.upper(): attribute for attribute in attributes}
+        self.targets: dict[str, Attribute] = {}
+        """By mapped name."""
+        self.problems: list[str] = []
+        if mapped is None:
+            for name, spellings in NAMES.items():
+                if found := [self._known[spelling] for spelling in spellings if spelling in self._known]:
+                    self.targets[name] = found[0]
+        for name in mapped or ():
+            if problem := self._problem(name.upper()):
+                self.problems.append(problem)
+            else:
+                self.targets[name] = self._known[name.upper()]
+
+    def convert(self, write: Write) -> tuple[dict[str, Any], list[str]]:
+        """The attributes to send, and a note for each that is left out."""
+        attributes, notes = {}, []
+        for name, value in write.data.items():
+            target = self.targets.get(name)
+            if target is None:
+                if not values.blank(value):
+                    notes.append(f"{name} was left out: the account has no such attribute.")
+            elif target.name != "SMS" or write.channels >= SMS:
+                try:
+                    attributes[target.name] = target.convert(value)
+                except ValueError as error:
+                    notes.append(f"{target.name} was left out: {error}.")
+                    if target.name in PHONES:
+                        # An earlier number may be someone else's by now.
+                        attributes[target.name] = CLEAR
+        return attributes, notes
+
+    def agrees(self, sent: Mapping[str, Any], found: Mapping[str, Any]) -> bool:
+        return all(self._known[name.upper()].agrees(value, found.get(name)) for name, value in sent.items())
+
+    def _problem(self, name: str) -> str | None:
+        if name in _FORBIDDEN:
+            return f"{name} cannot be mapped: {_FORBIDDEN[name]}"
+        if name not in self._known:
+            spellings = next((group for group in NAMES.values() if name in group), ())
+            offered = self._known.keys() - _FORBIDDEN.keys()
+            close = [other for other in spellings if other in offered] or get_close_matches(name, offered, 1)
+            fix = f"create it there or map {close[0]}" if close else "create it there"
+            return f"Brevo has no attribute {name} and would drop it in silence; {fix}"
+        attribute = self._known[name]
+        if attribute.category not in ("normal", "category"):
+            return f"{name} is a {attribute.category} attribute, which cannot be written; map a normal one"
+        if attribute in self.targets.values():
+            return f"{name} is mapped twice; remove one of its spellings"
+        return None

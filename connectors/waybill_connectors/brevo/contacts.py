@@ -1,0 +1,140 @@
+"""The `contacts` stream: upserts by address onto one list, which never touch a block."""
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from pydantic import Field
+
+from waybill.failures import Failure, RunError
+from waybill.models.preview import Finding
+from waybill.models.receipt import EMAIL, SMS, Channels
+from waybill_connectors.brevo.answers import Rejected, missing_list
+from waybill_connectors.brevo.attributes import CLEAR, NAMES, PHONES, Attribute, Schema
+from waybill_connectors.brevo.audience import BrevoAudience
+from waybill_connectors.brevo.directory import find
+from waybill_connectors.brevo.imports import Imports
+from waybill_connectors.destination import Audience, Bulk, Destination, Refused, Write
+from waybill_connectors.stream import Options
+
+if TYPE_CHECKING:
+    from waybill_connectors.brevo.connector import Brevo
+
+
+class ContactOptions(Options):
+    list_id: int = Field(ge=1, lt=2**63)
+    """The list that contacts join."""
+
+
+class _Attributes(Struct):
+    attributes: list[Attribute]
+
+
+class _List(Struct):
+    name: str
+
+
+class Contacts(Destination["Brevo", ContactOptions]):
+    options_type = ContactOptions
+    default_mapping = {"FIRSTNAME": "first_name", "LASTNAME": "last_name"}
+
+    def __init__(self, connector: "Brevo", options: ContactOptions, mapped: Collection[str] | None) -> None:
+        super().__init__(connector, options, mapped)
+        self._api, self._list_id = connector.api, options.list_id
+        self._audience = BrevoAudience(self._api, self._list_id)
+        self._imports = Imports(self._api, self._list_id, len(mapped or NAMES), self._sound_schema)
+        self._schema: Schema | None = None
+        self._reading = asyncio.Lock()
+
+    @property
+    def channels(self) -> Channels:
+        return EMAIL | SMS if any(name.upper() == "SMS" for name in self.mapped or ()) else EMAIL
+
+    @property
+    def audience(self) -> Audience:
+        return self._audience
+
+    @property
+    def bulk(self) -> Bulk:
+        return self._imports
+
+    async def check(self) -> list[Finding]:
+        findings = await self._check_list()
+        schema = await self._read_schema()
+        findings += [Finding(level="error", message=f"{problem}.") for problem in schema.problems]
+        if filled := ", ".join(target.name for target in schema.targets.values()):
+            findings.append(Finding(level="ok", message=f"Brevo has the attributes {filled}."))
+        if self.mapped is None and (lacking := " and ".join(n for n in NAMES if n not in schema.targets)):
+            message = f"Brevo has no attribute for {lacking}, which will be left out; write a mapping."
+            findings.append(Finding(level="warning", message=message))
+        return findings
+
+    async def write(self, writes: Sequence[Write]) -> Mapping[str, str]:
+        (write,) = writes
+        attributes, notes = (await self._sound_schema()).convert(write)
+        body = {
+            "email": write.address,
+            "attributes": attributes,
+            "listIds": [self._list_id],
+            "updateEnabled": True,
+        }
+        while True:
+            try:
+                await self._api.save("POST", "/contacts", body)
+            except Rejected as rejection:
+                name = self._phone_at_fault(rejection, attributes)
+                # Clear rather than leave out: an earlier number may be someone else's by now.
+                if attributes.pop(name) != CLEAR:
+                    attributes[name] = CLEAR
+                    why = "another contact has this number" if rejection.conflict else "not a valid number"
+                    notes.append(f"{name} was left out: {why}.")
+            else:
+                return {write.id: " ".join(notes)} if notes else {}
+
+    async def holds(self, write: Write) -> bool:
+        contact = await find(self._api, write.address or "")
+        if contact is None or not contact.is_on(self._list_id):
+            return False
+        schema = await self._sound_schema()
+        return schema.agrees(schema.convert(write)[0], contact.attributes)
+
+    def _phone_at_fault(self, rejection: Rejected, attributes: Mapping[str, Any]) -> str:
+        """The attribute without which the contact may pass. Raises when the fault lies elsewhere."""
+        if rejection.status == 404 or rejection.about_list:
+            raise missing_list(self._list_id) from None
+        phones = [name for name in PHONES if name in attributes]
+        named = [name for name in phones if rejection.mentions(name.lower().partition("_")[0])]
+        if suspects := named or (phones if rejection.mentions("phone") else []):
+            return min(suspects, key=lambda name: attributes[name] == CLEAR)
+        if rejection.conflict:
+            raise Refused(f"An identifier belongs to another contact. {rejection.reason}") from None
+        raise Refused(rejection.reason) from None
+
+    async def _check_list(self) -> list[Finding]:
+        try:
+            found = await self._api.get(f"/contacts/lists/{self._list_id}", _List)
+        except Rejected:
+            message = f"Brevo has no list {self._list_id}; create it or change list_id."
+            return [Finding(level="error", message=message)]
+        warning = (
+            f"Joining list {self._list_id} starts its automations, such as a welcome email, for every "
+            "contact sent. Pause them in Brevo before a backfill."
+        )
+        return [
+            Finding(level="ok", message=f"Brevo has list {self._list_id}, {found.name}."),
+            Finding(level="warning", message=warning),
+        ]
+
+    async def _read_schema(self) -> Schema:
+        async with self._reading:
+            if self._schema is None:
+                found = await self._api.get("/contacts/attributes", _Attributes)
+                self._schema = Schema(found.attributes, self.mapped)
+            return self._schema
+
+    async def _sound_schema(self) -> Schema:
+        schema = await self._read_schema()
+        if schema.problems:
+            raise RunError(Failure.NODE_FAILED, f"write: {'. '.join(schema.problems[:5])}")
+        return schema

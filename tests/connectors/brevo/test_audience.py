@@ -1,0 +1,123 @@
+"""Blocks land whatever else is wrong, create nobody, and every sign of an opt-out is seen."""
+
+import pytest
+
+from tests.connectors.brevo.writes import ADA
+from waybill_connectors import EMAIL, NO_CHANNEL, SMS, Refused, Standing
+
+
+@pytest.fixture
+def audience(contacts):
+    return contacts("NO_SUCH_ATTRIBUTE").audience
+
+
+@pytest.mark.parametrize("event", ["unsubscribe", "bounce", "complain"])
+async def test_an_objection_is_seen(crm, audience, event):
+    crm.add_contact(ADA, list_ids=[7])
+    getattr(crm, event)(ADA)
+    assert await audience.look(ADA) == Standing(EMAIL, EMAIL, listed=True)
+
+
+@pytest.mark.parametrize("days_ago", [0, 91, 177, 178, 499, None])
+async def test_an_objection_of_any_age_keeps_email_blocked(crm, audience, days_ago):
+    contact = crm.add_contact(ADA, email_blacklisted=True)
+    contact.created_at -= 500 * 86_400
+    contact.sms_blacklisted = True
+    if days_ago is not None:
+        crm.unsubscribe(ADA, days_ago=days_ago)
+    await audience.unblock(ADA, EMAIL | SMS)
+    assert (contact.email_blacklisted, contact.sms_blacklisted) == (days_ago is not None, False)
+
+
+async def test_leaving_one_list_is_an_objection(crm, audience):
+    crm.add_contact(ADA)
+    crm.unsubscribe(ADA, list_id=3)
+    assert await audience.look(ADA) == Standing(NO_CHANNEL, EMAIL)
+
+
+async def test_leaving_a_consent_group_is_an_objection(crm, audience):
+    crm.add_contact(ADA).groups_left = (1,)
+    assert await audience.look(ADA) == Standing(NO_CHANNEL, EMAIL)
+
+
+@pytest.mark.parametrize("address", [ADA, "two@@example.com", "1", "..", "lists", "é@example.com"])
+async def test_an_unknown_or_impossible_address_is_absent_and_stays_so(crm, audience, address):
+    first = crm.add_contact("first@example.com")
+    assert await audience.look(address) is None
+    await audience.block(address, EMAIL, unlist=True)
+    await audience.unblock(address, EMAIL)
+    assert (crm.mailable(), crm.writes) == ({first.email}, [])
+
+
+@pytest.mark.parametrize("address", [ADA, "a+b/c?d#e%41&f@example.com"])
+async def test_each_channel_is_blocked_and_unblocked_by_itself(crm, audience, address):
+    contact = crm.add_contact(address, list_ids=[7])
+    await audience.block(address, SMS, unlist=False)
+    assert await audience.look(address) == Standing(SMS, listed=True)
+    await audience.block(address, EMAIL, unlist=True)
+    await audience.block(address, EMAIL, unlist=True)
+    assert (crm.mailable(), contact.list_ids) == (set(), set())
+    assert await audience.look(address) == Standing(EMAIL | SMS)
+    await audience.unblock(address, EMAIL)
+    assert (crm.mailable(), contact.sms_blacklisted) == ({address}, True)
+
+
+async def test_leaving_the_list_alone_changes_no_block(crm, audience):
+    crm.add_contact(ADA, list_ids=[7], email_blacklisted=True)
+    await audience.block(ADA, NO_CHANNEL, unlist=True)
+    assert await audience.look(ADA) == Standing(EMAIL)
+
+
+async def test_a_block_lands_when_the_list_is_gone(crm, audience):
+    crm.add_contact(ADA, list_ids=[7])
+    del crm.lists[7]
+    await audience.block(ADA, EMAIL, unlist=True)
+    assert not crm.mailable()
+
+
+async def test_a_block_that_brevo_refuses_is_never_taken_for_done(crm, audience):
+    crm.add_contact(ADA)
+    crm.refused.add(ADA)
+    with pytest.raises(Refused):
+        await audience.block(ADA, EMAIL, unlist=True)
+
+
+@pytest.mark.parametrize("code", ["duplicate_parameter", "invalid_parameter"])
+async def test_creating_a_blocked_contact_never_changes_an_existing_one(crm, audience, code):
+    crm.conflict_code = code
+    crm.add_contact(ADA)
+    assert not await audience.create_blocked(ADA, EMAIL)
+    assert await audience.create_blocked("new@example.com", EMAIL)
+    with pytest.raises(Refused):
+        await audience.create_blocked("no-address", EMAIL)
+    assert (crm.mailable(), len(crm.contacts)) == ({ADA}, 2)
+
+
+@pytest.fixture
+def crowd(crm):
+    return [crm.add_contact(f"p{n}@example.com") for n in range(2500)]
+
+
+STRANGERS = {f"stranger{n}@example.com" for n in range(3000)}
+
+
+async def test_thousands_of_absent_people_cost_a_few_calls(crm, audience, crowd):
+    assert await audience.absent(STRANGERS | {contact.email for contact in crowd[::7]}) == STRANGERS
+    assert crm.calls == {"contacts.list": 4}
+    assert not crm.seen_addresses
+
+
+async def test_a_few_people_are_not_worth_a_listing(crm, audience, crowd):
+    for _ in range(3):
+        assert await audience.absent(sorted(STRANGERS)[:4]) == set()
+    assert crm.calls == {"contacts.list": 1}
+
+
+@pytest.mark.parametrize(("deleted", "absent"), [(5, STRANGERS), (200, set())])
+async def test_deletions_during_a_listing_make_nobody_look_absent(crm, audience, crowd, deleted, absent):
+    async def delete(call):
+        for contact in crowd[:deleted]:
+            crm.remove(contact)
+
+    crm.after("contacts.list", delete, after=1, times=1)
+    assert await audience.absent(STRANGERS | {contact.email for contact in crowd[200:]}) == absent
