@@ -49,7 +49,8 @@ async def test_rabbitmq_starts_after_a_first_start_that_was_cut_short(tmp_path):
     server = RabbitMQ(Folder(tmp_path), commands[programs.RABBITMQ])
     starting = asyncio.create_task(server.start())
     try:
-        while not starting.done() and not any(server.data.glob("data/*/schema.DAT")):
+        store_begun = ("data/*/schema.DAT", "data/*/coordination/*/RABBIT*")  # in RabbitMQ 3, and in 4
+        while not starting.done() and not any(any(server.data.glob(sign)) for sign in store_begun):
             await asyncio.sleep(0.01)
         assert starting.cancel()
         await server.kill()
