@@ -1,0 +1,119 @@
+"""Customers. Only SUBSCRIBED, with an address that can be used, is consent."""
+
+from decimal import Decimal
+
+from msgspec import Struct
+
+from waybill.models.receipt import EMAIL, NO_CHANNEL, SMS
+from waybill_connectors.shopify.documents import CUSTOMERS, Documents
+from waybill_connectors.shopify.listing import Listing, Nodes, Time, number
+from waybill_connectors.source import Record
+from waybill_connectors.stream import Options
+
+_CHANNELS = ((NO_CHANNEL, SMS), (EMAIL, EMAIL | SMS))
+"""By email, then by SMS. A table, so that no record makes a set of its own."""
+
+
+class _Email(Struct, rename="camel", gc=False):
+    email_address: str
+    marketing_state: str | None
+    valid_format: bool | None = None
+
+
+class _SmsConsent(Struct, gc=False):
+    state: str | None
+
+
+class _Phone(Struct, rename="camel", gc=False):
+    phone_number: str
+    sms_marketing_consent: _SmsConsent | None = None
+
+
+class _Money(Struct, rename="camel", gc=False):
+    amount: Decimal
+    currency_code: str
+
+
+class _Address(Struct, rename="camel", gc=False):
+    company: str | None = None
+    city: str | None = None
+    province: str | None = None
+    zip: str | None = None
+    country: str | None = None
+    country_code_v2: str | None = None
+
+
+class _Customer(Struct, rename="camel", gc=False):
+    id: str
+    updated_at: Time
+    first_name: str | None
+    last_name: str | None
+    default_email_address: _Email | None
+    default_phone_number: _Phone | None
+    created_at: Time | None = None
+    locale: str | None = None
+    tags: list[str] | None = None
+    number_of_orders: int | None = None
+    amount_spent: _Money | None = None
+    default_address: _Address | None = None
+
+
+def _record(customer: _Customer) -> Record:
+    email = address = email_state = phone = sms_state = None
+    by_email = False
+    if (mailbox := customer.default_email_address) is not None:
+        email, email_state = mailbox.email_address, mailbox.marketing_state
+        address = email.strip().lower() or None
+        by_email = email_state == "SUBSCRIBED" and address is not None and mailbox.valid_format is not False
+    if (line := customer.default_phone_number) is not None:
+        phone = line.phone_number
+        sms_state = line.sms_marketing_consent.state if line.sms_marketing_consent else None
+    id, spent, home = number(customer.id), customer.amount_spent, customer.default_address
+    fields = {
+        "id": id,
+        "email": email,
+        "first_name": customer.first_name,
+        "last_name": customer.last_name,
+        "phone": phone,
+        "created_at": customer.created_at,
+        "updated_at": customer.updated_at,
+        "locale": customer.locale,
+        "tags": customer.tags or [],
+        "orders_count": customer.number_of_orders,
+        "total_spent": spent and spent.amount,
+        "currency": spent and spent.currency_code,
+        "email_consent": email_state and email_state.lower(),
+        "sms_consent": sms_state and sms_state.lower(),
+        "address": home
+        and {
+            "company": home.company,
+            "city": home.city,
+            "region": home.province,
+            "post_code": home.zip,
+            "country": home.country,
+            "country_code": home.country_code_v2,
+        },
+    }
+    given = _CHANNELS[by_email][sms_state == "SUBSCRIBED" and bool(phone)]
+    withdrawn = _CHANNELS[email_state == "UNSUBSCRIBED"][sms_state in ("UNSUBSCRIBED", "REDACTED")]
+    return Record(id, customer.updated_at, fields, address, given, withdrawn, customer.created_at)
+
+
+class Customers(Listing[Options, _Customer]):
+    kind = "Customer"
+    page_shape = Nodes[_Customer]
+    by_ids_shape = list[_Customer | None]
+    fetch_size = 200  # under the 1,000 points of one query even if each id is charged in full
+    fields = (
+        *("id", "email", "first_name", "last_name", "phone", "created_at", "updated_at", "locale", "tags"),
+        *("orders_count", "total_spent", "currency", "email_consent", "sms_consent", "address"),
+        *("address.company", "address.city", "address.region", "address.post_code"),
+        *("address.country", "address.country_code"),
+    )
+
+    @property
+    def documents(self) -> Documents:
+        return CUSTOMERS
+
+    async def records(self, nodes: list[_Customer]) -> list[Record]:
+        return list(map(_record, nodes))

@@ -1,0 +1,228 @@
+"""Orders, each with all its line items and exact money. A history that Shopify cuts short is named."""
+
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Struct
+
+from waybill.failures import Failure, RunError
+from waybill.models.preview import Finding
+from waybill_connectors.shopify.documents import PAGE_SIZE, Documents, more_lines, orders, points
+from waybill_connectors.shopify.errors import malformed
+from waybill_connectors.shopify.listing import Listing, Nodes, Time, number, term
+from waybill_connectors.source import Record
+from waybill_connectors.stream import Options
+
+# A little under 60 days, so that no order that is counted ages out while the run reads.
+_VISIBLE = timedelta(days=60) - timedelta(minutes=10)
+_RECENT = "Shopify shows an app without read_all_orders only the orders created in the last 60 days"
+_OPTIONAL_SCOPES = {
+    "read_customers": "customer_id stays empty",
+    "read_products": "the product_id and variant_id of items stay empty",
+}
+
+
+class OrderOptions(Options):
+    recent_only: bool = False
+    """Accept that a token without `read_all_orders` sees only the last 60 days."""
+
+
+class _Reference(Struct, gc=False):
+    id: str
+
+
+class _Amount(Struct, gc=False):
+    amount: Decimal
+
+
+class _Money(Struct, rename="camel", gc=False):
+    shop_money: _Amount
+
+
+class _Address(Struct, rename="camel", gc=False):
+    address1: str | None = None
+    address2: str | None = None
+    city: str | None = None
+    province: str | None = None
+    zip: str | None = None
+    country_code_v2: str | None = None
+    phone: str | None = None
+
+
+class _Line(Struct, rename="camel", gc=False):
+    id: str
+    title: str
+    quantity: int
+    current_quantity: int
+    original_unit_price_set: _Money
+    sku: str | None = None
+    product: _Reference | None = None
+    variant: _Reference | None = None
+
+
+class _Lines(Struct, rename="camel", gc=False):
+    line_items: Nodes[_Line]
+
+
+class _Order(_Lines, rename="camel", gc=False):
+    id: str
+    name: str
+    email: str | None
+    test: bool
+    created_at: Time
+    updated_at: Time
+    cancelled_at: Time | None
+    display_financial_status: str | None
+    currency_code: str
+    current_total_price_set: _Money
+    total_price_set: _Money | None = None
+    total_refunded_set: _Money | None = None
+    subtotal_price_set: _Money | None = None
+    total_tax_set: _Money | None = None
+    total_shipping_price_set: _Money | None = None
+    total_discounts_set: _Money | None = None
+    processed_at: Time | None = None
+    phone: str | None = None
+    customer: _Reference | None = None
+    display_fulfillment_status: str | None = None
+    discount_codes: list[str] | None = None
+    payment_gateway_names: list[str] | None = None
+    billing_address: _Address | None = None
+
+
+def _amount(money: _Money | None) -> Decimal | None:
+    return money.shop_money.amount if money else None
+
+
+def _item(line: _Line) -> dict[str, Any]:
+    return {
+        "id": number(line.id),
+        "product_id": line.product and number(line.product.id),
+        "variant_id": line.variant and number(line.variant.id),
+        "sku": line.sku,
+        "title": line.title,
+        "price": _amount(line.original_unit_price_set),
+        "quantity": line.current_quantity,
+        "ordered_quantity": line.quantity,
+    }
+
+
+def _billing(address: _Address) -> dict[str, Any]:
+    return {
+        "address": ", ".join(filter(None, (address.address1, address.address2))) or None,
+        "city": address.city,
+        "region": address.province,
+        "post_code": address.zip,
+        "country_code": address.country_code_v2,
+        "phone": address.phone,
+    }
+
+
+def _record(order: _Order, lines: list[_Line]) -> Record:
+    id = number(order.id)
+    fields = {
+        "id": id,
+        "name": order.name,
+        "email": order.email,
+        "phone": order.phone,
+        "customer_id": order.customer and number(order.customer.id),
+        "created_at": order.created_at,
+        "updated_at": order.updated_at,
+        "processed_at": order.processed_at,
+        "cancelled_at": order.cancelled_at,
+        "status": "cancelled"
+        if order.cancelled_at
+        else (order.display_financial_status or "unknown").lower(),
+        "fulfillment_status": order.display_fulfillment_status and order.display_fulfillment_status.lower(),
+        "currency": order.currency_code,
+        "total": _amount(order.current_total_price_set),
+        "original_total": _amount(order.total_price_set),
+        "refunded": _amount(order.total_refunded_set),
+        "subtotal": _amount(order.subtotal_price_set),
+        "tax": _amount(order.total_tax_set),
+        "shipping": _amount(order.total_shipping_price_set),
+        "discounts": _amount(order.total_discounts_set),
+        "coupons": order.discount_codes or [],
+        "payment_method": ", ".join(order.payment_gateway_names or ()) or None,
+        "billing": order.billing_address and _billing(order.billing_address),
+        "items": [_item(line) for line in lines],
+    }
+    address = (order.email or "").strip().lower() or None
+    skip = "a test order" if order.test else ""
+    return Record(id, order.updated_at, fields, address, created_at=order.created_at, skip=skip)
+
+
+class Orders(Listing[OrderOptions, _Order]):
+    kind = "Order"
+    page_shape = Nodes[_Order]
+    by_ids_shape = list[_Order | None]
+    options_type = OrderOptions
+    knows_consent = False
+    events = True
+    fetch_size = 40  # under the 1,000 points of one query even if each id is charged in full
+    fields = (
+        *("id", "name", "email", "phone", "customer_id"),
+        *("created_at", "updated_at", "processed_at", "cancelled_at", "status", "fulfillment_status"),
+        *("currency", "total", "original_total", "refunded", "subtotal", "tax", "shipping", "discounts"),
+        *("coupons", "payment_method", "items", "billing", "billing.address", "billing.city"),
+        *("billing.region", "billing.post_code", "billing.country_code", "billing.phone"),
+    )
+    _lacking: frozenset[str] = frozenset()
+
+    @property
+    def documents(self) -> Documents:
+        return orders(self._lacking)
+
+    def do_without(self, scopes: set[str]) -> None:
+        self._lacking |= scopes & _OPTIONAL_SCOPES.keys()
+
+    async def records(self, nodes: list[_Order]) -> list[Record]:
+        return [_record(order, await self._lines(order)) for order in nodes]
+
+    async def countable(self) -> list[str]:
+        # Shopify does not say whether a count leaves out the orders that it hides from a list.
+        scopes = await self.connector.client.scopes()
+        return [] if "read_all_orders" in scopes.value else [term("created_at", ">=", scopes.at - _VISIBLE)]
+
+    async def require_history(self) -> None:
+        if self.options.recent_only or "read_all_orders" in (await self.connector.client.scopes()).value:
+            return
+        detail = f"{_RECENT}; grant that scope, or set `recent_only: true` on the source to accept this"
+        raise RunError(Failure.CONNECTION_UNAUTHORIZED, detail)
+
+    async def check(self) -> list[Finding]:
+        findings = await super().check()
+        if findings[0].level == "error":
+            return findings
+        scopes = (await self.connector.client.scopes()).value
+        warnings = [
+            f"Without {name}, {loss}." for name, loss in _OPTIONAL_SCOPES.items() if name not in scopes
+        ]
+        if "read_all_orders" not in scopes:
+            warnings.append(f"{_RECENT}, so a later refund is never seen.")
+            if not self.options.recent_only:
+                warnings[-1] += " A backfill is refused until you grant it or set `recent_only: true`."
+        return findings + [Finding(level="warning", message=message) for message in warnings]
+
+    async def _lines(self, order: _Order) -> list[_Line]:
+        lines, cursor = order.line_items.nodes, order.line_items.cursor_after(None)
+        used = set()
+        while cursor is not None:
+            if cursor in used:
+                raise malformed("line items that go round in a circle")
+            used.add(cursor)
+            page = await self._more_lines(order, cursor)
+            lines += page.nodes
+            cursor = page.cursor_after(cursor)
+        return lines
+
+    async def _more_lines(self, order: _Order, cursor: str) -> Nodes[_Line]:
+        answer = await self.query(
+            lambda: more_lines(self._lacking),
+            {"id": order.id, "after": cursor},
+            root="order",
+            shape=_Lines,
+            points=1 + points(PAGE_SIZE, 3),
+        )
+        return answer.value.line_items

@@ -1,0 +1,78 @@
+"""A connection's keys. Every way to write one shop gives the same settings."""
+
+import re
+from typing import Self
+
+from pydantic import SecretStr, field_validator, model_validator
+from yarl import URL
+
+from waybill_connectors.connector import ConnectorSettings
+
+_NAME = r"([a-z0-9][a-z0-9-]{0,62})"
+_REST = r"(?:[/?#].*)?"
+_SHOP = re.compile(
+    rf"{_NAME}|(?:https?://)?(?:{_NAME}\.myshopify\.com|admin\.shopify\.com/store/{_NAME}){_REST}"
+)
+HEADER_SAFE = re.compile(r"[!-~]{1,4096}")
+
+
+class ShopifySettings(ConnectorSettings):
+    shop: str
+    """The shop's name, its myshopify.com address, or the address of its admin pages."""
+    access_token: SecretStr | None = None
+    """The lasting token of a custom app that was made in the shop's admin."""
+    client_id: SecretStr | None = None
+    client_secret: SecretStr | None = None
+    """With `client_id`, for an app that was made in the Dev Dashboard."""
+    base_url: str | None = None
+    """For a sandbox or a proxy; /admin/... is appended."""
+
+    @property
+    def origin(self) -> str:
+        return self.base_url or f"https://{self.shop}"
+
+    @field_validator("shop")
+    @classmethod
+    def _domain(cls, text: str) -> str:
+        if not (found := _SHOP.fullmatch(text.strip().lower())):
+            raise ValueError(
+                "write the shop's myshopify.com address, such as example.myshopify.com; "
+                "it is listed under Settings > Domains, and a storefront's own domain will not do"
+            )
+        return f"{next(filter(None, found.groups()))}.myshopify.com"
+
+    @field_validator("access_token", "client_id", "client_secret")
+    @classmethod
+    def _secret(cls, secret: SecretStr | None) -> SecretStr | None:
+        if secret is None:
+            return None
+        if not (text := secret.get_secret_value().strip()):
+            raise ValueError("this is empty; paste the value that Shopify shows")
+        if not HEADER_SAFE.fullmatch(text):
+            raise ValueError(
+                "this cannot go in a header: it must be at most 4096 ASCII characters, with no space or "
+                "line break; copy it from Shopify again"
+            )
+        return SecretStr(text)
+
+    @field_validator("base_url")
+    @classmethod
+    def _base_url(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        try:
+            url = URL(text.strip())
+        except ValueError:
+            url = URL()
+        if url.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:-]+", url.raw_host or ""):
+            raise ValueError("write an address that starts with http:// or https:// and names a host")
+        if url.user or url.password or url.query_string or url.fragment:
+            raise ValueError("leave out any user name, password, query or fragment")
+        return str(url).rstrip("/")
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        given = [secret is not None for secret in (self.access_token, self.client_id, self.client_secret)]
+        if given not in ([True, False, False], [False, True, True]):
+            raise ValueError("give either access_token, or both client_id and client_secret")
+        return self
