@@ -50,7 +50,7 @@ class Receipt(Struct, array_like=True, gc=False):
     entry: str | None = None
     """The DLQ entry that lists it, while it is parked."""
     doubt: tuple[int, float] | None = None
-    """The revision and time of the oldest write in doubt that could still land."""
+    """Of the writes in doubt that could still land: the oldest revision, and the latest time."""
     recheck_at: float | None = None
 
 

@@ -60,7 +60,7 @@ class Moment(Model):
     """One line of a run's timeline."""
 
     at: datetime
-    what: Literal["started", "waiting", "attempt_failed", "taken_over", "handed_back"]
+    what: Literal["started", "waiting", "attempt_failed", "taken_over"]
     attempt: int
     failure: Failure | None = None
     detail: str = ""
@@ -111,6 +111,8 @@ class Run(Document):
     api_calls: int = 0
     proven_quiet: bool | None = None
     """For a run that read nothing: whether the source's newest record bore that out."""
+    reconciled: bool = False
+    """Whether it completed a reconciliation."""
     failure: Failure | None = None
     """While the run is open, that of its last failed attempt."""
     detail: str = ""

@@ -1,14 +1,33 @@
-"""What follows an attempt that did not end well."""
+"""How an attempt ends, and what follows one that did not end well."""
 
 from datetime import datetime, timedelta
 
 from waybill.clock import HOUR, MINUTE
-from waybill.failures import CATALOGUE, RunError
+from waybill.failures import CATALOGUE, Failure, RunError
 from waybill.models.rule import Limits
-from waybill.models.run import Run
+from waybill.models.run import Counts, Run, Status
 
 _LONGEST_WAIT = 6 * HOUR
 _PROMPT_TAKEOVERS = 2
+REFUSALS_MAX = 20
+"""A run stops at this many refusals if the destination has taken nothing. Only then is the sync at fault."""
+
+
+def verdict(counts: Counts) -> tuple[Status, Failure | None]:
+    """How a run ends that reached the end of its work."""
+    if not counts.failed:
+        return Status.SUCCEEDED, None
+    if counts.written or counts.withdrawn:
+        return Status.PARTIAL, None
+    return Status.FAILED, Failure.DESTINATION_REJECTED
+
+
+def after_progress(run: Run) -> int:
+    """The run's setbacks once it has made progress.
+
+    New records arriving beside a gap are no sign that it is closing, and would keep the run open for ever.
+    """
+    return run.setbacks if run.failure in (Failure.SOURCE_UNREADABLE, Failure.SOURCE_INCOMPLETE) else 0
 
 
 def retry_at(error: RunError, run: Run, limits: Limits, *, now: datetime, roll: float) -> datetime | None:

@@ -1,0 +1,179 @@
+"""Calls about runs and previews: how one starts, reports and ends."""
+
+import asyncio
+import random
+import time
+from datetime import datetime
+
+from prometheus_client import Counter
+
+from waybill import clock
+from waybill.crypto import Vault
+from waybill.failures import Failure, RunError
+from waybill.leases import Lease
+from waybill.models.base import scoped
+from waybill.models.preview import Report
+from waybill.models.receipt import Receipt
+from waybill.models.rule import Limits, Rule
+from waybill.models.run import Moment, Run, Status
+from waybill.policy.attestation import attest, attest_connection
+from waybill.policy.doubt import doubted
+from waybill.policy.retry import after_progress, retry_at, verdict
+from waybill.registry import Access, Claim, Done, Ending, Fence, Job, PreviewTask, Tally, Wait, decoder
+from waybill.store.connections import open_settings
+from waybill_registry.ownership import Ownership, figures
+
+_THROTTLES_MAX = 5
+_decode_receipts = decoder(list[Receipt])
+_INHERITED = Counter("waybill_writes_inherited", "Reserved writes that a lost runner left in doubt.")
+
+
+class RunCalls(Ownership):
+    async def claim(self, lease: Lease) -> Claim | None:
+        store = self._store
+        run, sync, progress = await asyncio.gather(
+            store.runs.get(lease.run_id), store.syncs.get(lease.sync_id), store.progress.get(lease.sync_id)
+        )
+        if run is None or run.sync_id != lease.sync_id:
+            return None
+        if run.lease_token != lease.token:  # otherwise this is a repeat of a claim whose reply was lost
+            run = await self._start(run, lease, progress.epoch if progress else 0)
+        if run is None or run.status is not Status.RUNNING:
+            return None
+        publication = attest(run, sync)
+        assert sync is not None
+        vault = await store.workspaces.vault(run.workspace)
+        source, destination = await self._accesses(vault, run.workspace, publication.rule)
+        for access, published in ((source, publication.source), (destination, publication.destination)):
+            attest_connection(access.name, published, access.target, access.account)
+
+        ledger = publication.ledger(sync.nonce)
+        fence = Fence(run.workspace, sync.id, run.id, run.epoch, ledger, publication.destination.account)
+        await store.progress.raise_epoch(sync.id, run.workspace, run.epoch)
+        # Read only now: under the new epoch no earlier owner can move a cursor or reserve a write.
+        progress, job = await asyncio.gather(store.progress.get(sync.id), self._inherit(vault, fence))
+        if progress is None or progress.epoch != run.epoch:
+            raise RunError(Failure.LEASE_LOST)
+        return Claim(
+            run=run,
+            fence=fence,
+            publication=publication,
+            key=vault.hash(f"delivery {ledger}"),
+            source=source,
+            destination=destination,
+            cursors={name: cursor for name, cursor in progress.cursors.items() if cursor.ledger == ledger},
+            job=job,
+            recheck_at=await store.receipts.next_recheck(ledger),
+            gap_accepted_at=sync.gap_accepted_at,
+        )
+
+    async def report(self, fence: Fence, tally: Tally) -> bool:
+        changes = {**figures(tally), "seen_at": clock.now()}
+        await self._store.runs.report_if_owner(fence.run_id, fence.epoch, tally.counts, changes)
+        return (await self._prove(fence)).cancel_requested
+
+    async def finish(self, lease: Lease, ending: Ending, tally: Tally | None) -> Status | None:
+        run = await self._store.runs.get(lease.run_id)
+        now = clock.now()
+        # A run that could not get its lease fails without ever having started.
+        unstarted = run and tally is None and run.status is Status.QUEUED and run.due_at <= now
+        if run is None or not (
+            unstarted or (run.status is Status.RUNNING and run.lease_token == lease.token)
+        ):
+            return None
+        changes = {**figures(tally), "counts": tally.counts} if tally else {}
+        if tally and tally.progress_at:
+            changes["setbacks"] = after_progress(run)
+        changed = await self._conclude(run.model_copy(update=changes), ending, now, changes)
+        return changed.status if changed else None
+
+    async def identify(self, connection_id: str, revision: int, account: str) -> None:
+        await self._store.connections.set_account_if_unchanged(connection_id, revision, account)
+
+    async def open_preview(self, id: str) -> PreviewTask | None:
+        preview = await self._store.previews.get(id)
+        if preview is None or preview.sealed:
+            return None
+        vault = await self._store.workspaces.vault(preview.workspace)
+        return PreviewTask(preview.rule, *await self._accesses(vault, preview.workspace, preview.rule))
+
+    async def close_preview(self, id: str, report: Report) -> None:
+        if preview := await self._store.previews.get(id):
+            vault = await self._store.workspaces.vault(preview.workspace)
+            await self._store.previews.set_report_if_none(vault, id, report)
+
+    async def _start(self, run: Run, lease: Lease, granted: int) -> Run | None:
+        now = clock.now()
+        if run.status is not Status.QUEUED or (run.sent_at is None and run.due_at > now):
+            return None
+        grant = {"epoch": max(granted, run.epoch) + 1, "lease_token": lease.token, "runner": lease.runner}
+        return await self._store.runs.start_if_unchanged(run, now, **grant)
+
+    async def _accesses(self, vault: Vault, workspace: str, rule: Rule) -> list[Access]:
+        names = rule.source.connection, rule.destination.connection
+        found = await asyncio.gather(
+            *(self._store.connections.get(scoped(workspace, name)) for name in names)
+        )
+        accesses = []
+        for name, one in zip(names, found, strict=True):
+            if one is None:
+                raise RunError(Failure.CONNECTION_MISSING, name)
+            settings = open_settings(vault, one)
+            accesses.append(Access(one.id, name, one.type, settings, one.target, one.revision, one.account))
+        return accesses
+
+    async def _inherit(self, vault: Vault, fence: Fence) -> Job | None:
+        """Marks what earlier owners reserved and never completed as in doubt. Returns their bulk job."""
+        store, job = self._store, None
+        for left in await store.reservations.of(fence.sync_id):
+            payload = vault.unseal(left.sealed, left.id)
+            if left.bulk and left.ledger == fence.ledger:
+                job = Job(left.id, payload, left.at, left.ticket)
+                continue
+            reserved: list[Receipt] = [] if left.bulk else _decode_receipts(payload)
+            stored = await store.receipts.lookup(vault, left.ledger, [receipt.id for receipt in reserved])
+            reached = {receipt.id: (receipt.revision, receipt.epoch) for receipt in stored}
+            doubts = [
+                doubted(receipt, now=time.time(), epoch=fence.epoch)
+                for receipt in reserved
+                if reached.get(receipt.id, (0, 0)) < (receipt.revision, left.epoch)
+            ]
+            await store.receipts.save_unless_newer(vault, left.ledger, left.account, [], doubts)
+            await store.reservations.delete(left.id)
+            _INHERITED.inc(len(doubts))
+        return job
+
+    async def _conclude(
+        self, run: Run, ending: Ending, now: datetime, changes: dict[str, object]
+    ) -> Run | None:
+        runs = self._store.runs
+        if isinstance(ending, Done) and ending.status == "finished":
+            status, failure = verdict(run.counts)
+            return await runs.end_if_unchanged(run, status, now, failure, "", **changes)
+        if isinstance(ending, Done) or run.cancel_requested:
+            return await runs.end_if_unchanged(run, Status.CANCELLED, now, None, "", **changes)
+        if isinstance(ending, Wait):
+            throttles = run.throttles + ending.by_vendor
+            if throttles <= _THROTTLES_MAX:
+                moment = Moment(at=now, what="waiting", attempt=run.attempt, detail=ending.why)
+                changes |= {"throttles": throttles}
+                return await runs.requeue_if_unchanged(run, now + ending.wait, moment, **changes)
+            error = RunError(Failure.PROVIDER_RATE_LIMITED, retry_after=ending.wait)
+        else:
+            error = RunError(ending.failure, ending.detail, retry_after=ending.retry_after)
+
+        due_at = retry_at(error, run, await self._limits(run), now=now, roll=random.random())
+        if due_at is None:
+            return await runs.end_if_unchanged(
+                run, Status.FAILED, now, error.failure, error.detail, **changes
+            )
+        cause = {"failure": error.failure, "detail": error.detail}
+        moment = Moment(at=now, what="attempt_failed", attempt=run.attempt, **cause)
+        changes |= {**cause, "attempt": run.attempt + 1, "setbacks": run.setbacks + 1, "throttles": 0}
+        return await runs.requeue_if_unchanged(run, due_at, moment, **changes)
+
+    async def _limits(self, run: Run) -> Limits:
+        sync = await self._store.syncs.get(run.sync_id)
+        return self._settings.limits_for(
+            sync.publication.rule.limits if sync and sync.publication else Limits()
+        )

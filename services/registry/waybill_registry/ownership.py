@@ -1,0 +1,40 @@
+"""The checks behind every call that changes something."""
+
+import asyncio
+
+from waybill.failures import Failure, RunError
+from waybill.models.run import Run, Status
+from waybill.policy.attestation import attest
+from waybill.registry import Fence, Tally
+from waybill.settings import Settings
+from waybill.store import Store
+
+
+class Ownership:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings = store, settings
+
+    async def _prove(self, fence: Fence) -> Run:
+        """Raises unless the fence has the newest epoch and its run may still execute its publication."""
+        store = self._store
+        run, sync, progress = await asyncio.gather(
+            store.runs.get(fence.run_id), store.syncs.get(fence.sync_id), store.progress.get(fence.sync_id)
+        )
+        owns_sync = progress is not None and progress.epoch == fence.epoch
+        if not (owns_sync and run and run.status is Status.RUNNING and run.epoch == fence.epoch):
+            raise RunError(Failure.LEASE_LOST)
+        attest(run, sync)
+        return run
+
+
+def figures(tally: Tally) -> dict[str, object]:
+    """What a tally changes in its run, apart from the counts."""
+    progress = {"progress_at": tally.progress_at, "crashes": 0, "throttles": 0} if tally.progress_at else {}
+    return {
+        "api_calls": tally.api_calls,
+        "expected": tally.expected,
+        "notices": tally.notices,
+        "proven_quiet": tally.proven_quiet,
+        "reconciled": tally.reconciled,
+        **progress,
+    }

@@ -1,0 +1,110 @@
+"""Leases and runner presence in Redis.
+
+A lease only saves work: Redis can forget or grant twice, so the epoch in MongoDB has the last word.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from redis.asyncio import BlockingConnectionPool, Redis
+
+from waybill.clock import SECOND
+from waybill.service import Service
+from waybill.settings import Settings
+
+# Sets KEYS[1] to ARGV[2] for ARGV[3] ms, or deletes it when that is 0, if it holds ARGV[1] ('' for nothing).
+_SWAP = """
+local held = redis.call('GET', KEYS[1]) or ''
+if held ~= ARGV[1] then return held end
+if ARGV[3] == '0' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]) end
+return held
+"""
+# Runners by the time at which each stops counting as present, on Redis's clock.
+_NOW = "local time = redis.call('TIME') local now = time[1] * 1000 + math.floor(time[2] / 1000) "
+_ANNOUNCE = _NOW + (
+    "redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now) redis.call('ZADD', KEYS[1], now + ARGV[2], ARGV[1])"
+)
+_PRESENT = _NOW + "return redis.call('ZRANGEBYSCORE', KEYS[1], now, '+inf')"
+
+
+def connect_redis(settings: Settings) -> Redis:
+    """A client that waits for a free connection, and never repeats a command by itself."""
+    url = settings.required("redis_url")
+    return Redis.from_pool(BlockingConnectionPool.from_url(url, max_connections=64, timeout=10))
+
+
+@dataclass(frozen=True)
+class Lease:
+    sync_id: str
+    runner: str
+    run_id: str
+    token: str
+
+    @property
+    def value(self) -> str:
+        return f"{self.runner} {self.run_id} {self.token}"
+
+
+class Leases:
+    """Every method may raise RedisError."""
+
+    def __init__(self, redis: Redis, settings: Settings) -> None:
+        self.redis, self._namespace = redis, settings.namespace
+        self._lease_ms = int(settings.lease_life / SECOND * 1000)
+        self._presence_ms = int(settings.presence_life / SECOND * 1000)
+        self._runners = f"{settings.namespace}:runners"
+
+    @classmethod
+    def of(cls, service: Service) -> Self:
+        redis = connect_redis(service.settings)
+        service.resources.push_async_callback(redis.aclose)
+        return cls(redis, service.settings)
+
+    async def ping(self) -> None:
+        await self.redis.ping()
+
+    async def announce(self, runner: str) -> None:
+        await self.redis.eval(_ANNOUNCE, 1, self._runners, runner, self._presence_ms)
+
+    async def depart(self, runner: str) -> None:
+        await self.redis.zrem(self._runners, runner)
+
+    async def runners(self) -> set[str]:
+        return {name.decode() for name in await self.redis.eval(_PRESENT, 1, self._runners)}
+
+    async def acquire(self, lease: Lease) -> Lease:
+        """Takes a lease that is free or whose runner has vanished. Returns whoever holds it afterwards."""
+        expected = ""
+        while (held := await self._swap(lease, expected, self._lease_ms)) not in (expected, lease.value):
+            if held and (holder := Lease(lease.sync_id, *held.split())).runner in await self.runners():
+                return holder
+            expected = held
+        return lease
+
+    async def holds(self, lease: Lease) -> bool:
+        return bool(await self.redis.get(self._key(lease.sync_id)) == lease.value.encode())
+
+    async def renew(self, lease: Lease) -> None:
+        await self._swap(lease, lease.value, self._lease_ms)
+
+    async def release(self, lease: Lease) -> None:
+        await self._swap(lease, lease.value, 0)
+
+    async def alive(self, leases: Sequence[Lease]) -> set[Lease]:
+        """Those that are still held, by a runner that is present."""
+        if not leases:
+            return set()
+        values = await self.redis.mget([self._key(lease.sync_id) for lease in leases])
+        runners = await self.runners()
+        held = zip(leases, values, strict=True)
+        return {lease for lease, value in held if value == lease.value.encode() and lease.runner in runners}
+
+    async def _swap(self, lease: Lease, expected: str, life_ms: int) -> str:
+        held: bytes = await self.redis.eval(
+            _SWAP, 1, self._key(lease.sync_id), expected, lease.value, life_ms
+        )
+        return held.decode()
+
+    def _key(self, sync_id: str) -> str:
+        return f"{self._namespace}:lease:{sync_id}"

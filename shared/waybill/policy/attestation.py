@@ -1,0 +1,29 @@
+"""Whether a run is still executing what was published."""
+
+from waybill.failures import Failure, RunError
+from waybill.models.run import Mode, Run
+from waybill.models.sync import Identity, Publication, Sync
+
+
+def attest(run: Run, sync: Sync | None) -> Publication:
+    """The publication that the run may execute. Raises RunError if there is none."""
+    if sync is None:
+        raise RunError(Failure.ATTESTATION_PUBLICATION_NOT_ATTESTED, "the sync was deleted")
+    withdrawals = run.mode is Mode.WITHDRAWALS
+    if (
+        sync.publication is None
+        or sync.publication.digest != run.digest
+        or not (sync.published or withdrawals)
+    ):
+        raise RunError(Failure.ATTESTATION_PUBLICATION_NOT_ATTESTED)
+    if sync.paused_by_person or (sync.pause and not (withdrawals or run.probe)):
+        raise RunError(Failure.ATTESTATION_RULE_NOT_ACTIVE)
+    return sync.publication
+
+
+def attest_connection(name: str, published: Identity, target: str, account: str | None) -> None:
+    """An account that is not known yet passes; the runner asks for it and attests again."""
+    if target != published.target or account not in (None, published.account):
+        raise RunError(
+            Failure.ATTESTATION_PUBLICATION_NOT_ATTESTED, f"connection {name} now points elsewhere"
+        )

@@ -1,0 +1,30 @@
+"""A write in doubt can still land late, so a record that changed after it is checked again for a while."""
+
+from msgspec.structs import replace
+
+from waybill.models.receipt import Outcome, Receipt
+
+_FIRST_RECHECK_SECONDS = 10
+_GROWTH = 3
+
+
+def doubted(receipt: Receipt, *, now: float, epoch: int) -> Receipt:
+    """The receipt of a write that was reserved and never confirmed. The next run sends it again."""
+    oldest = receipt.doubt[0] if receipt.doubt else receipt.revision
+    return replace(
+        receipt, outcome=Outcome.IN_DOUBT, at=now, epoch=epoch, doubt=(oldest, now), recheck_at=now
+    )
+
+
+def recheck_at(doubt: tuple[int, float] | None, revision: int, *, now: float, life: float) -> float | None:
+    """When to check a confirmed write again, or None if nothing older can land on top of it.
+
+    The waits grow with the doubt's age, and the last check falls at the end of its life.
+    """
+    if doubt is None:
+        return None
+    doubted_revision, doubted_at = doubt
+    age = now - doubted_at
+    if doubted_revision >= revision or age >= life:
+        return None
+    return min(max(now + _FIRST_RECHECK_SECONDS, doubted_at + age * _GROWTH), doubted_at + life)

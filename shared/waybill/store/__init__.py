@@ -1,0 +1,40 @@
+"""MongoDB is the only truth. Each collection has one module here that owns it."""
+
+from typing import Self
+
+from waybill.crypto import Keyring
+from waybill.service import Service
+from waybill.settings import Settings
+from waybill.store.blocks import Blocks
+from waybill.store.connections import Connections
+from waybill.store.mongo import Database
+from waybill.store.previews import Previews
+from waybill.store.progress import Progresses
+from waybill.store.receipts import Receipts
+from waybill.store.reservations import Reservations
+from waybill.store.runs import Runs
+from waybill.store.syncs import Syncs
+from waybill.store.workspaces import Workspaces
+
+
+class Store:
+    def __init__(self, settings: Settings, keyring: Keyring | None) -> None:
+        self.database = database = Database(settings.required("mongo_url"), settings.namespace)
+        self.workspaces = Workspaces(database, keyring)
+        self.connections = Connections(database)
+        self.syncs = Syncs(database)
+        self.previews = Previews(database)
+        self.runs = Runs(database, settings.run_retention)
+        self.progress = Progresses(database)
+        self.receipts = Receipts(database)
+        self.reservations = Reservations(database)
+        self.blocks = Blocks(database)
+
+    @classmethod
+    def of(cls, service: Service, keyring: Keyring | None = None) -> Self:
+        """A store that lives as long as the service. Without a keyring it can open nothing encrypted."""
+        store = cls(service.settings, keyring)
+        service.task("prepare MongoDB", store.database.prepare)
+        service.ready["mongodb"] = store.database.ping
+        service.resources.callback(store.database.close)
+        return store

@@ -1,0 +1,267 @@
+"""MongoDB, and the only module that imports its driver.
+
+Single writes from concurrent callers share one majority commit, and lookups by id share one query.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from datetime import UTC
+from typing import Any, ClassVar, Generic, TypeVar
+
+import structlog
+from bson.errors import BSONError
+from motor.motor_asyncio import AsyncIOMotorClient
+from pydantic import BaseModel
+from pymongo import DeleteOne, IndexModel, InsertOne, ReplaceOne, UpdateOne
+from pymongo.errors import BulkWriteError, ClientBulkWriteException, PyMongoError, WriteError
+
+from waybill.batching import Batcher
+from waybill.models.base import Document
+from waybill.settings import SettingsError
+
+log = structlog.get_logger()
+
+FORMAT = 1
+"""The version of everything stored. A service refuses a database that a later one has written."""
+
+Doc = dict[str, Any]
+Order = Sequence[tuple[str, int]]
+Operation = InsertOne[Doc] | ReplaceOne[Doc] | UpdateOne | DeleteOne
+StoreError = PyMongoError
+_DUPLICATE_KEY = 11000
+_TIMEOUT_SECONDS = 10
+
+
+def index(*keys: str, where: Doc | None = None, unique: bool = False) -> IndexModel:
+    """A leading `-` makes a key descend. With `where`, only matching documents are indexed."""
+    order = [(key.lstrip("-"), -1 if key.startswith("-") else 1) for key in keys]
+    return IndexModel(order, unique=unique, **({"partialFilterExpression": where} if where else {}))
+
+
+def expiry_index() -> IndexModel:
+    """Deletes a document some time after its `expires_at`."""
+    return IndexModel(
+        "expires_at", expireAfterSeconds=0, partialFilterExpression={"expires_at": {"$type": 9}}
+    )
+
+
+class Database:
+    def __init__(self, url: str, name: str) -> None:
+        self._client: AsyncIOMotorClient[Doc] = AsyncIOMotorClient(
+            url,
+            w="majority",
+            readPreference="primary",
+            tz_aware=True,
+            tzinfo=UTC,
+            serverSelectionTimeoutMS=_TIMEOUT_SECONDS * 1000,
+            timeoutMS=6 * _TIMEOUT_SECONDS * 1000,
+        )
+        self._database = self._client[name]
+        self._indexes: dict[str, Sequence[IndexModel]] = {}
+        self._prepared = asyncio.Event()
+        self.write: Batcher[Operation, bool] = Batcher(self._write)
+
+    async def prepare(self) -> None:
+        """Checks the format and makes the indexes, waiting for MongoDB as long as it takes.
+
+        Replicas may do this together. Nothing is read or written before it ends.
+        """
+        while not self._prepared.is_set():
+            try:
+                await self._check_format()
+                for name, indexes in self._indexes.items():
+                    if indexes:
+                        await self._database[name].create_indexes(list(indexes))
+                self._prepared.set()
+            except PyMongoError as error:
+                log.warning("waiting for MongoDB", error=type(error).__name__)
+                await asyncio.sleep(1)
+
+    async def ping(self) -> None:
+        await self.ready()
+        await self._client.admin.command("ping")
+
+    async def ready(self) -> None:
+        if not self._prepared.is_set():
+            try:
+                await asyncio.wait_for(self._prepared.wait(), _TIMEOUT_SECONDS)
+            except TimeoutError:
+                raise PyMongoError("MongoDB has not been reached yet") from None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def collection(self, name: str, indexes: Sequence[IndexModel] = ()) -> "Collection":
+        self._indexes[name] = indexes
+        return Collection(self, self._database[name])
+
+    async def _check_format(self) -> None:
+        version = (await self._client.admin.command("buildInfo"))["versionArray"]
+        if version[0] < 8:
+            raise SettingsError(
+                f"Waybill needs MongoDB 8.0 or later; this server is {version[0]}.{version[1]}"
+            )
+        stored = await self._database["format"].find_one_and_update(
+            {"_id": "format"}, {"$setOnInsert": {"version": FORMAT}}, upsert=True
+        )
+        if stored and stored["version"] > FORMAT:
+            raise SettingsError(
+                f"the database has format {stored['version']}, and this Waybill knows {FORMAT}; upgrade it"
+            )
+
+    async def _write(self, operations: list[Operation]) -> Sequence[bool | Exception]:
+        """For each: True if it took effect, False if it matched nothing or met a duplicate key."""
+        await self.ready()
+        outcomes: list[bool | Exception] = [False] * len(operations)
+        try:
+            result: Any = await self._client.bulk_write(operations, ordered=False, verbose_results=True)
+        except ClientBulkWriteException as error:
+            if error.error or error.write_concern_errors:
+                raise
+            result, details = error.partial_result, error.details or {}
+            for failed in details["writeErrors"]:
+                if failed["code"] != _DUPLICATE_KEY:
+                    outcomes[failed["idx"]] = WriteError(failed["errmsg"], failed["code"])
+        except (BSONError, OverflowError, UnicodeError) as error:
+            # One caller's document cannot be encoded; that must not fail the others.
+            if len(operations) == 1:
+                return [error]
+            return [outcome for operation in operations for outcome in await self._write([operation])]
+        if result is not None:
+            for position in result.insert_results:
+                outcomes[position] = True
+            for position, updated in result.update_results.items():
+                outcomes[position] = bool(updated.matched_count or updated.did_upsert)
+            for position, deleted in result.delete_results.items():
+                outcomes[position] = bool(deleted.deleted_count)
+        return outcomes
+
+
+class Collection:
+    """Plain documents. A write returns False when its precondition or a unique index stopped it."""
+
+    def __init__(self, database: Database, collection: Any) -> None:
+        self._database, self._collection, self._namespace = database, collection, collection.full_name
+        self.get: Batcher[Any, Doc | None] = Batcher(self._get)
+
+    async def find(
+        self, query: Doc, *, sort: Order = (), limit: int = 0, fields: Sequence[str] = ()
+    ) -> list[Doc]:
+        await self._database.ready()
+        cursor = self._collection.find(query, list(fields) or None, sort=list(sort) or None, limit=limit)
+        # Without this the first reply holds 101 documents, and the rest costs a second round trip.
+        found: list[Doc] = await cursor.batch_size(50_000).to_list(None)
+        return found
+
+    async def count(self, query: Doc) -> int:
+        await self._database.ready()
+        return int(await self._collection.count_documents(query))
+
+    async def aggregate(self, pipeline: list[Doc]) -> list[Doc]:
+        await self._database.ready()
+        found: list[Doc] = await self._collection.aggregate(pipeline).to_list(None)
+        return found
+
+    async def insert(self, document: Doc) -> bool:
+        return await self._database.write(InsertOne(document, namespace=self._namespace))
+
+    async def update(self, query: Doc, change: Doc, *, upsert: bool = False) -> bool:
+        return await self._database.write(UpdateOne(query, change, upsert, namespace=self._namespace))
+
+    async def delete(self, query: Doc) -> bool:
+        return await self._database.write(DeleteOne(query, namespace=self._namespace))
+
+    async def update_many(self, query: Doc, change: Doc) -> int:
+        await self._database.ready()
+        return int((await self._collection.update_many(query, change)).matched_count)
+
+    async def delete_many(self, query: Doc) -> int:
+        await self._database.ready()
+        return int((await self._collection.delete_many(query)).deleted_count)
+
+    async def insert_many(self, documents: Sequence[Doc]) -> list[int]:
+        """Returns the positions of those that were already there."""
+        return await self._bulk([InsertOne(document) for document in documents])
+
+    async def upsert_many(self, replacements: Sequence[tuple[Doc, Doc]]) -> list[int]:
+        """Takes pairs of a query that names an `_id` and a document. Returns where the query did not hold."""
+        return await self._bulk(
+            [ReplaceOne(query, document, upsert=True) for query, document in replacements]
+        )
+
+    async def _bulk(self, operations: Sequence[Operation]) -> list[int]:
+        if not operations:
+            return []
+        await self._database.ready()
+        try:
+            await self._collection.bulk_write(operations, ordered=False)
+        except BulkWriteError as error:
+            failures = error.details["writeErrors"]
+            if error.details["writeConcernErrors"] or any(one["code"] != _DUPLICATE_KEY for one in failures):
+                raise
+            return [one["index"] for one in failures]
+        return []
+
+    async def _get(self, ids: list[Any]) -> list[Doc | None]:
+        found = {document["_id"]: document for document in await self.find({"_id": {"$in": ids}})}
+        return [found.get(one) for one in ids]
+
+
+D = TypeVar("D", bound=Document)
+
+
+class Table(Generic[D]):
+    """A collection of one model. Each subclass owns its queries, its indexes and its retention."""
+
+    name: ClassVar[str]
+    indexes: ClassVar[Sequence[IndexModel]] = ()
+    model: type[D]
+
+    def __init__(self, database: Database) -> None:
+        self._documents = database.collection(self.name, self.indexes)
+
+    async def get(self, id: str) -> D | None:
+        document = await self._documents.get(id)
+        return None if document is None else self._load(document)
+
+    async def add(self, value: D) -> bool:
+        """False if a unique index already holds it."""
+        document = value.model_dump()
+        document["_id"] = document.pop("id")
+        return await self._documents.insert(document)
+
+    async def _find(self, query: Doc, *, sort: Order = (), limit: int = 0) -> list[D]:
+        return [
+            self._load(document) for document in await self._documents.find(query, sort=sort, limit=limit)
+        ]
+
+    async def _pages(self, query: Doc, size: int = 500) -> AsyncIterator[list[D]]:
+        """Everything that matches, by id, in bounded memory."""
+        after = ""
+        while page := await self._find({"$and": [query, {"_id": {"$gt": after}}]}, sort=BY_ID, limit=size):
+            yield page
+            after = page[-1].id
+
+    async def _set(self, query: Doc, changes: Mapping[str, Any]) -> bool:
+        return await self._documents.update(query, {"$set": plain(changes)})
+
+    def _load(self, document: Doc) -> D:
+        return self.model.model_validate({**document, "id": document["_id"]})
+
+
+BY_ID: Order = [("_id", 1)]
+
+
+def plain(value: Any) -> Any:
+    """`value` with every model in it turned into a document."""
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list) else value
+
+
+def prefixed(prefix: str, after: str | None = None) -> Doc:
+    """The condition on an `_id` that starts with `prefix`, and whose rest sorts after `after`."""
+    lower = {"$gte": prefix} if after is None else {"$gt": prefix + after}
+    return {**lower, "$lt": prefix[:-1] + chr(ord(prefix[-1]) + 1)}

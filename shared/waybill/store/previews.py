@@ -1,0 +1,26 @@
+"""Previews, with their reports encrypted. Each expires at its `expires_at`; sharded by `sync_id`."""
+
+from datetime import datetime
+
+from waybill.crypto import Vault
+from waybill.models.preview import Preview, Report
+from waybill.store.mongo import Table, expiry_index, index
+
+
+class Previews(Table[Preview]):
+    name = "previews"
+    model = Preview
+    indexes = [index("sync_id", "digest"), expiry_index()]
+
+    async def set_report_if_none(self, vault: Vault, id: str, report: Report) -> None:
+        sealed = vault.seal(report.model_dump_json().encode(), id)
+        digest = report.binding.digest if report.binding else None
+        await self._set({"_id": id, "sealed": None}, {"sealed": sealed, "digest": digest})
+
+    async def with_digest(self, sync_id: str, digest: str, now: datetime) -> Preview | None:
+        query = {"sync_id": sync_id, "digest": digest, "expires_at": {"$gt": now}}
+        return next(iter(await self._find(query, limit=1)), None)
+
+
+def open_report(vault: Vault, preview: Preview) -> Report | None:
+    return Report.model_validate_json(vault.unseal(preview.sealed, preview.id)) if preview.sealed else None

@@ -1,0 +1,29 @@
+"""Each sync's epoch and cursors, in one document so that a cursor move is fenced by the same write.
+
+Kept for good, so that an epoch never starts again. Sharded by `_id`.
+"""
+
+from waybill.models.progress import Cursor, CursorName, Progress
+from waybill.store.mongo import Table
+
+
+class Progresses(Table[Progress]):
+    name = "progress"
+    model = Progress
+
+    async def raise_epoch(self, sync_id: str, workspace: str, epoch: int) -> bool:
+        """False if that epoch, or a later one, has been granted already."""
+        query = {"_id": sync_id, "epoch": {"$lt": epoch}}
+        return await self._documents.update(
+            query, {"$set": {"epoch": epoch, "workspace": workspace}}, upsert=True
+        )
+
+    async def advance_if_owner(self, sync_id: str, epoch: int, name: CursorName, cursor: Cursor) -> bool:
+        """False for an older epoch, and for a cursor that would move back."""
+        path = f"cursors.{name}"
+        forwards = [
+            {f"{path}.since": None},
+            {f"{path}.ledger": {"$ne": cursor.ledger}},
+            {f"{path}.since": {"$lte": cursor.since}},
+        ]
+        return await self._set({"_id": sync_id, "epoch": epoch, "$or": forwards}, {path: cursor})

@@ -1,0 +1,45 @@
+"""What a run is about to send: one encrypted document for each batch, and one for a bulk job.
+
+Each is deleted once its writes are settled, by the run or by the next owner. Sharded by `sync_id`.
+"""
+
+from datetime import datetime
+
+from waybill.batching import Batcher
+from waybill.models.base import Document
+from waybill.store.mongo import Database, Table, index
+
+
+class Reservation(Document):
+    sync_id: str
+    ledger: str
+    account: str
+    epoch: int
+    sealed: bytes
+    bulk: bool = False
+    """A job that the destination applies later. It outlives its runner, so it holds the writes themselves."""
+    ticket: str | None = None
+    at: datetime
+
+
+class Reservations(Table[Reservation]):
+    name = "reservations"
+    model = Reservation
+    indexes = [index("sync_id")]
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self.of: Batcher[str, list[Reservation]] = Batcher(self._of)
+
+    async def set_ticket(self, id: str, ticket: str) -> None:
+        await self._set({"_id": id}, {"ticket": ticket})
+
+    async def delete(self, id: str) -> None:
+        await self._documents.delete({"_id": id})
+
+    async def delete_all(self, sync_id: str) -> None:
+        await self._documents.delete_many({"sync_id": sync_id})
+
+    async def _of(self, sync_ids: list[str]) -> list[list[Reservation]]:
+        found = await self._find({"sync_id": {"$in": sync_ids}})
+        return [[one for one in found if one.sync_id == sync_id] for sync_id in sync_ids]

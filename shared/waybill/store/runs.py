@@ -1,0 +1,116 @@
+"""Runs. An ended run expires after `run_retention`, unless it has parked records. Sharded by `sync_id`."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from waybill.failures import Failure
+from waybill.models.run import Counts, Mode, Moment, Run, Status
+from waybill.store.mongo import Database, Doc, Table, expiry_index, index, plain
+
+_TIMELINE_MAX = 60
+
+
+class Runs(Table[Run]):
+    name = "runs"
+    model = Run
+    indexes = [
+        index("sync_id", where={"open": True}, unique=True),
+        index("status", "sent_at", "due_at", where={"open": True}),
+        index("sync_id", "-created_at"),
+        index("ended_at", where={"needs_review": True}),
+        expiry_index(),
+    ]
+
+    def __init__(self, database: Database, retention: timedelta) -> None:
+        super().__init__(database)
+        self._retention = retention
+
+    async def open_of(self, sync_id: str) -> Run | None:
+        return next(iter(await self._find({"sync_id": sync_id, "open": True})), None)
+
+    async def running(self) -> list[Run]:
+        return await self._find({"open": True, "status": Status.RUNNING})
+
+    async def unsent(self, now: datetime, limit: int) -> list[Run]:
+        """Queued runs whose wait is over and whose message is yet to be published."""
+        query = {"open": True, "status": Status.QUEUED, "sent_at": None, "due_at": {"$lte": now}}
+        return await self._find(query, sort=[("due_at", 1)], limit=limit)
+
+    async def sent_before(self, instant: datetime, limit: int) -> list[Run]:
+        query = {"open": True, "status": Status.QUEUED, "sent_at": {"$lt": instant}}
+        return await self._find(query, sort=[("sent_at", 1)], limit=limit)
+
+    async def mark_sent_if_unchanged(self, run: Run, now: datetime) -> bool:
+        """Of several schedulers, the one for which this succeeds publishes the message."""
+        return await self._set({**_unchanged(run), "sent_at": run.sent_at}, {"sent_at": now})
+
+    async def start_if_unchanged(self, run: Run, now: datetime, **grant: Any) -> Run | None:
+        changes = {"status": Status.RUNNING, "started_at": run.started_at or now, "seen_at": now, **grant}
+        timeline = _extended(run, Moment(at=now, what="started", attempt=run.attempt))
+        return await self._change(run, {**changes, "timeline": timeline})
+
+    async def report_if_owner(self, run_id: str, epoch: int, counts: Counts, changes: Doc) -> bool:
+        """Counts only ever rise, so reports may repeat or overtake each other."""
+        highest = {f"counts.{name}": count for name, count in counts}
+        query = {"_id": run_id, "status": Status.RUNNING, "epoch": epoch}
+        return await self._documents.update(query, {"$set": plain(changes), "$max": highest})
+
+    async def requeue_if_unchanged(
+        self, run: Run, due_at: datetime, moment: Moment, **changes: Any
+    ) -> Run | None:
+        waiting = {"status": Status.QUEUED, "due_at": due_at, "sent_at": None, "lease_token": None}
+        return await self._change(run, {**waiting, "timeline": _extended(run, moment), **changes})
+
+    async def end_if_unchanged(
+        self,
+        run: Run,
+        status: Status,
+        now: datetime,
+        failure: Failure | None = None,
+        detail: str = "",
+        **changes: Any,
+    ) -> Run | None:
+        """The one way a run ends. It also decides whether the DLQ lists it and the monitor reviews it."""
+        changes |= {"status": status, "open": False, "ended_at": now, "failure": failure, "detail": detail}
+        ended = run.model_copy(update=changes)
+        parked = ended.counts.failed > 0
+        own_entry = not ended.replays and ended.mode is not Mode.WITHDRAWALS
+        listed = own_entry and (parked or (status is Status.FAILED and not ended.probe))
+        changes |= {
+            "dlq": "listed" if listed else None,
+            "expires_at": None if listed and parked else now + self._retention,
+            "needs_review": not _uneventful(ended),
+        }
+        return await self._change(run, changes)
+
+    async def cancel(self, run_id: str, now: datetime) -> Run | None:
+        """Ends a queued run at once; a running one is asked to stop at its next call."""
+        while (run := await self.get(run_id)) and run.open:
+            if run.status is Status.QUEUED:
+                changed = await self.end_if_unchanged(run, Status.CANCELLED, now)
+            else:
+                changed = await self._change(run, {"cancel_requested": True})
+            if changed:
+                return changed
+        return run
+
+    async def _change(self, run: Run, changes: Doc) -> Run | None:
+        return run.model_copy(update=changes) if await self._set(_unchanged(run), changes) else None
+
+
+def _unchanged(run: Run) -> Doc:
+    return {"_id": run.id, "status": run.status, "epoch": run.epoch, "attempt": run.attempt}
+
+
+def _extended(run: Run, moment: Moment) -> Sequence[Moment]:
+    """Keeps the first line and the newest, since a long run has thousands of slices."""
+    timeline = [*run.timeline, moment]
+    return timeline[:1] + timeline[1:][-_TIMELINE_MAX:]
+
+
+def _uneventful(run: Run) -> bool:
+    """Most runs are, and cost the monitor no write."""
+    counts = run.counts
+    news = counts.written or counts.withdrawn or run.notices or run.reconciled or run.proven_quiet is False
+    return run.status is Status.SUCCEEDED and not (news or run.probe or run.replays)
