@@ -1,0 +1,90 @@
+"""The same writes always make the same request, so that a receiver can tell a repeat."""
+
+import base64
+import hmac
+import time
+from collections.abc import Collection, Mapping, Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+
+from waybill.crypto import digest
+from waybill.models.preview import Finding
+from waybill.models.receipt import EMAIL, NO_CHANNEL, Channels
+from waybill_connectors.destination import Destination, Kind, Write
+from waybill_connectors.stream import Options
+from waybill_connectors.webhook.replies import require_confirmation
+
+if TYPE_CHECKING:
+    from waybill_connectors.webhook import Webhook
+
+
+class RecordsOptions(Options):
+    audience: Literal["marketing", "operational"] = "marketing"
+    """A marketing receiver gets only people who consent to email; an operational one gets every record."""
+
+
+class _Record(msgspec.Struct, gc=False):
+    key: str
+    id: str
+    kind: Kind
+    revision: int
+    data: dict[str, Any]
+
+
+class Records(Destination["Webhook", RecordsOptions]):
+    options_type = RecordsOptions
+    batch_size = 500
+    lanes = 8
+
+    def __init__(self, connector: "Webhook", options: RecordsOptions, mapped: Collection[str] | None) -> None:
+        super().__init__(connector, options, mapped)
+        self._url, self._signing_key = connector.settings.target, connector.settings.signing_key
+
+    @property
+    def channels(self) -> Channels:
+        return EMAIL if self.options.audience == "marketing" else NO_CHANNEL
+
+    async def write(self, writes: Sequence[Write]) -> Mapping[str, str]:
+        records = [
+            _Record(write.key, write.id, write.kind, write.revision, _data(write))
+            for write in sorted(writes, key=attrgetter("id", "revision"))
+        ]
+        body = msgspec.json.encode({"records": records})
+        message_id = "msg_" + digest([record.key for record in records])
+        headers = {"Content-Type": "application/json", "Idempotency-Key": message_id}
+        headers |= signed(self._signing_key, message_id, body, now=time.time())
+        reply = await self.connector.context.request("POST", self._url, headers=headers, body=body)
+        require_confirmation(reply)
+        return {}
+
+    async def check(self) -> list[Finding]:
+        await self.connector.context.http.guard.resolve(self._url.host or "", self._url.port or 0)
+        message = "The receiver is not called before the first run; try it with a test run."
+        findings = [Finding(level="ok", message=message)]
+        if self._url.scheme == "http":
+            message = "The receiver's URL starts with http://, so records travel unencrypted."
+            findings.append(Finding(level="warning", message=message))
+        if not self.channels:
+            message = "The audience is operational, so every record is sent, with or without consent."
+            findings.append(Finding(level="warning", message=message))
+        return findings
+
+
+def signed(key: bytes, message_id: str, body: bytes, *, now: float) -> dict[str, str]:
+    """The headers of Standard Webhooks."""
+    sent_at = str(int(now))
+    signature = hmac.new(key, f"{message_id}.{sent_at}.".encode(), "sha256")
+    signature.update(body)
+    return {
+        "webhook-id": message_id,
+        "webhook-timestamp": sent_at,
+        "webhook-signature": "v1," + base64.b64encode(signature.digest()).decode(),
+    }
+
+
+def _data(write: Write) -> dict[str, Any]:
+    if write.kind is Kind.UPSERT:
+        return write.data
+    return {"email": write.address} if write.address else {}
