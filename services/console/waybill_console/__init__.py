@@ -1,1 +1,1 @@
-"""The console."""
+"""The console: the operations that people run, and the JSON API over them."""

@@ -1,0 +1,170 @@
+"""What operations take: the query of a GET or DELETE, and the JSON body of anything else."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field, StringConstraints, model_validator
+
+from waybill.clock import Duration
+from waybill.failures import Failure
+from waybill.models.base import Name, Strict
+from waybill.models.sync import SyncState
+from waybill_console.roles import Role
+
+BULK_MAX = 10_000
+
+
+def _in_range(instant: datetime) -> datetime:
+    if not 1970 <= instant.year < 9000:
+        raise ValueError("write a time since 1970, such as 2027-01-31T06:00:00Z")
+    return instant.astimezone(UTC)
+
+
+Id = Annotated[str, StringConstraints(pattern=r"^[!-~]{1,300}$")]
+RecordId = Annotated[str, StringConstraints(min_length=1, max_length=500)]
+Instant = Annotated[AwareDatetime, AfterValidator(_in_range)]
+
+
+class Page(Strict):
+    limit: int = Field(100, ge=1, le=1000)
+    """A list shorter than this is the last."""
+    after: Id | None = None
+    """The `id` of the last item of the page before."""
+
+
+class ApplyRequest(Strict):
+    """The sync file, with every `${...}` expanded. Its schema is at /api/v1/sync-file.schema.json."""
+
+    # Whatever is wrong with the file is reported together, so it is checked by the operation.
+    model_config = ConfigDict(extra="allow")
+
+    connections: Any = None
+    syncs: Any = None
+    dry_run: bool = False
+
+
+class SyncQuery(Page):
+    state: SyncState | None = None
+    search: Annotated[str, Field(max_length=63)] = ""
+    """Part of the name, in any letter case."""
+
+
+class PublishRequest(Strict):
+    digest: Id
+    """As the preview gave it. To approve, that of the request."""
+
+
+class DeclineRequest(Strict):
+    reason: Annotated[str, Field(max_length=500)] = ""
+    """Kept in the audit log."""
+
+
+class RunRequest(Strict):
+    test: bool = False
+    """Send one small batch, and move no cursor."""
+    full: bool = False
+    """Reconcile the whole source."""
+    allow_removal: bool = False
+    """With `full`: carry out an unusually large removal."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.test and self.full:
+            raise ValueError("choose either test or full")
+        if self.allow_removal and not self.full:
+            raise ValueError("allow_removal goes only with full")
+        return self
+
+
+class BulkNames(Strict):
+    names: list[Name] = Field(max_length=BULK_MAX)
+    dry_run: bool = False
+
+
+class NamedDigest(PublishRequest):
+    name: Name
+
+
+class BulkPublish(Strict):
+    syncs: list[NamedDigest] = Field(max_length=BULK_MAX)
+    dry_run: bool = False
+
+
+class RunQuery(Page):
+    withdrawals: bool = False
+    """Include the passes that carry only opt-outs."""
+
+
+class DlqFilter(Strict):
+    sync: Name | None = None
+    failure: Failure | None = None
+    since: Instant | None = None
+    until: Instant | None = None
+
+
+class DlqQuery(DlqFilter, Page):
+    pass
+
+
+class DlqBulk(DlqFilter):
+    """With no filter, every entry of the workspace."""
+
+    dry_run: bool = False
+
+
+class AlertQuery(Page):
+    resolved: bool = False
+    """Include alerts that are over."""
+
+
+class ChannelQuery(Page):
+    platform: bool = False
+    """The platform team's channels instead of the workspace's."""
+
+
+class ChannelRequest(Strict):
+    """Further keys are the settings of its type."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: Name
+    type: Literal["webhook", "slack", "email"]
+    platform: bool = False
+
+
+class ConnectionRequest(Strict):
+    """As in the sync file: further keys are the connector's settings."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: Name
+
+
+class RenewRequest(Strict):
+    secrets: dict[Name, str] = Field(min_length=1, max_length=20)
+    """The new value of each secret, such as `api_key`."""
+
+
+class WorkspaceChange(Strict):
+    requires_approval: bool
+
+
+class WorkspaceRequest(Strict):
+    name: Name
+    requires_approval: bool = False
+
+
+class TokenQuery(Page):
+    platform: bool = False
+    """The platform admins' tokens instead of the workspace's."""
+
+
+class TokenRequest(Strict):
+    name: Name
+    role: Role
+    expires_in: Duration | None = None
+
+
+class AuditQuery(Page):
+    subject: Id | None = None
+    """Only lines about the sync, connection, token or channel of this name."""

@@ -1,0 +1,77 @@
+"""Who is calling, and what they may do."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
+
+from waybill_console.errors import Code, Refusal
+
+DEFAULT_WORKSPACE = "default"
+EVERY_WORKSPACE = "*"
+
+
+class Role(StrEnum):
+    """Each has every right of those before it."""
+
+    VIEWER = auto()
+    OPERATOR = auto()
+    APPROVER = auto()
+    ADMIN = auto()
+    PLATFORM_ADMIN = auto()
+
+    def covers(self, other: "Role") -> bool:
+        ranks = list(Role)
+        return ranks.index(self) >= ranks.index(other)
+
+
+@dataclass(frozen=True)
+class Caller:
+    id: str
+    """That of the token: `workspace/name`, or a bare name for a platform admin."""
+    role: Role
+    scope: str | None
+    """The workspace that the call is about. None, for a platform admin only, is all of them."""
+    person: str
+    """Tokens with the same value count as one person when a publication is approved."""
+    issuers: tuple[str, ...] = ()
+    """The token that made this one, the one that made that, and so on."""
+
+    @property
+    def workspace(self) -> str:
+        if self.scope is None:
+            raise Refusal(Code.INVALID, "Only a list can cover every workspace. Name one workspace.")
+        return self.scope
+
+    def sees(self, workspace: str | None) -> bool:
+        """For what is found by id. None is the platform's own."""
+        return self.role is Role.PLATFORM_ADMIN or workspace == self.scope
+
+    def require(self, role: Role) -> None:
+        if not self.role.covers(role):
+            raise Refusal(
+                Code.FORBIDDEN,
+                f"This needs the role {role}, and {self.id} has {self.role}. Ask an admin for such a token.",
+            )
+
+
+Self = TypeVar("Self")
+Result = TypeVar("Result")
+Rest = ParamSpec("Rest")
+Operation = Callable[Concatenate[Self, Caller, Rest], Awaitable[Result]]
+
+
+def needs(role: Role) -> Callable[[Operation[Self, Rest, Result]], Operation[Self, Rest, Result]]:
+    """Makes a method an operation, which refuses a caller below `role` before it does anything."""
+
+    def guard(method: Operation[Self, Rest, Result]) -> Operation[Self, Rest, Result]:
+        @wraps(method)
+        async def guarded(self: Self, caller: Caller, /, *args: Rest.args, **kwargs: Rest.kwargs) -> Result:
+            caller.require(role)
+            return await method(self, caller, *args, **kwargs)
+
+        guarded.__dict__["role"] = role
+        return guarded
+
+    return guard

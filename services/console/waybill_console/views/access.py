@@ -1,0 +1,53 @@
+"""Workspaces, tokens and the audit log as people see them."""
+
+from datetime import datetime
+
+from waybill_console.roles import Role
+from waybill_console.views.base import View
+
+
+class Me(View):
+    id: str
+    role: Role
+    workspace: str | None
+
+
+class WorkspaceView(View):
+    id: str
+    name: str
+    requires_approval: bool
+    created_at: datetime
+
+
+class TokenView(View):
+    id: str
+    workspace: str | None
+    """Null for a platform admin."""
+    name: str
+    role: Role
+    person: str
+    """Tokens with the same value cannot approve each other's requests."""
+    created_by: str
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class NewToken(TokenView):
+    token: str
+    """Shown only this once."""
+
+
+class AuditView(View):
+    id: str
+    at: datetime
+    workspace: str | None
+    by: str
+    action: str
+    subject: str
+    detail: str
+
+
+class Rotation(View):
+    rewrapped: int
+    message: str

@@ -1,0 +1,171 @@
+"""Syncs, their previews and their connections as people see them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from waybill.models.preview import Finding, Sample
+from waybill.models.progress import CursorName, Gap
+from waybill.models.receipt import Outcome
+from waybill.models.rule import Rule
+from waybill.models.sync import Approval, SyncState
+from waybill_console.errors import Error
+from waybill_console.views.base import Done, View
+from waybill_console.views.runs import FailureView, RunView
+
+
+class Applied(View):
+    name: str
+    result: Literal["created", "changed", "unchanged"]
+
+
+class AppliedSync(Applied):
+    state: SyncState
+
+
+class ApplyResult(View):
+    dry_run: bool
+    connections: list[Applied]
+    syncs: list[AppliedSync]
+    drafted: list[str]
+    """Syncs, in the file or not, that became drafts because a connection now points elsewhere."""
+
+
+class PauseView(View):
+    at: datetime
+    by: str | None
+    """The person, or null for the breaker."""
+    failure: FailureView | None
+    """The last error before the breaker paused the sync."""
+    probe_at: datetime | None
+    """When it will be tried again by itself."""
+
+
+class SyncView(View):
+    id: str
+    workspace: str
+    name: str
+    state: SyncState
+    source: str
+    """As `connection.stream`."""
+    destination: str
+    schedule: str
+    next_run_at: datetime | None
+    """Null unless the sync is active and scheduled."""
+    pause: PauseView | None
+    approval: Approval | None
+    last_run: RunView | None
+
+
+class PublicationView(View):
+    digest: str
+    current: bool
+    """False after an edit."""
+    rule: Rule
+    generation: int
+    first_at: datetime
+    at: datetime
+    by: str
+
+
+class CursorView(View):
+    name: CursorName
+    since: datetime | None
+    """Every change before this is settled."""
+    walking: bool
+    """Whether a walk through the source is unfinished."""
+    ended_at: datetime | None
+    gap: Gap | None
+
+
+class SyncDetail(SyncView):
+    rule: Rule
+    publication: PublicationView | None
+    cursors: list[CursorView]
+    gap_accepted_at: datetime | None
+    changed_at: datetime
+    notes: list[str]
+    """What a person should know, such as that opt-outs are waiting."""
+
+
+class SyncChanged(SyncDetail, Done):
+    """The sync after a change, with a `message` that says what happened."""
+
+
+class BulkItem(Done):
+    name: str
+    state: SyncState | None
+    error: Error | None
+    """Why this one was refused. The others went ahead."""
+
+
+class Difference(View):
+    path: list[str]
+    published: Any
+    """Null where the key is new."""
+    previewed: Any
+
+
+class PreviewView(View):
+    sync: str
+    digest: str | None
+    """What to publish. Null if a finding is an error."""
+    findings: list[Finding]
+    fields: list[str]
+    total: int | None
+    decisions: dict[str, int]
+    samples: list[Sample]
+    difference: list[Difference] | None
+    """From the last publication; null if there was none."""
+    expires_at: datetime
+
+
+class Trace(View):
+    sync: str
+    record_id: str
+    outcome: Outcome | None
+    """Null if the record was never read."""
+    explanation: str
+    """What was decided and why."""
+    version: datetime | None = None
+    """The `updated_at` of the version that was read."""
+    read_at: datetime | None = None
+    decided_at: datetime | None = None
+    run_id: str | None = None
+    revision: int | None = None
+    sent: bool = False
+    """Whether the destination has, or may have, heard of this record."""
+    parked_reason: str | None = None
+    dlq_entry: str | None = None
+    in_doubt_at: datetime | None = None
+    """The latest write that was never confirmed and could still land."""
+    recheck_at: datetime | None = None
+
+
+class ConnectionView(View):
+    id: str
+    workspace: str
+    name: str
+    type: str
+    settings: dict[str, Any]
+    """Those that are not secret."""
+    secrets: list[str]
+    """The names of the others."""
+    account: str | None
+    revision: int
+    changed_at: datetime
+
+
+class ConnectionDetail(ConnectionView):
+    used_by: list[str]
+
+
+class ConnectionChanged(Applied):
+    drafted: list[str]
+    """Syncs that became drafts because the connection now points elsewhere."""
+
+
+class ConnectionTest(View):
+    ok: bool
+    sync: str
+    """The sync that was previewed to find out."""
+    findings: list[Finding]
