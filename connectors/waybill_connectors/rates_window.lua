@@ -10,6 +10,7 @@ local MARGIN = 0.015 -- for rounding, and for clocks that run a little apart
 local FLIGHT = 2 -- an unanswered call is taken to have arrived within this time
 local RECENT = 5 -- how long waiters and freed slots are remembered
 local WARY = 10 -- how long room is left for another program after the last sign of it
+local TIERS = 10 -- no published tier is this many times the base
 local HOUR = 3600
 local NO_LIMIT = 1e9
 
@@ -72,10 +73,12 @@ local function leave_room(count)
 end
 
 local function settle(status, elapsed, limit, remaining, reset)
-  -- Headers with a distant reset describe the hourly quota that lies over a shorter window.
-  local hourly = reset and reset > period + 1
+  local distant = reset and reset > period + 1
   if limit and limit >= 1 then
-    remember('limit', math.floor(hourly and math.max(base, limit * period / HOUR) or limit))
+    -- With a distant reset, a figure in the range of the tiers is the hourly form of this window's limit.
+    local scaled = limit * period / HOUR
+    local hourly = distant and scaled >= base and scaled < base * TIERS
+    remember('limit', math.floor(hourly and scaled or limit))
   elseif status == 429 then
     if (known.limit or NO_LIMIT) == NO_LIMIT then remember('limit', base) end
   elseif status < 300 and not known.limit then
@@ -84,7 +87,7 @@ local function settle(status, elapsed, limit, remaining, reset)
   free_slot(status, elapsed, reset)
 
   -- Whole seconds say nothing of where a short window ends; there, others' calls show only as a surplus.
-  local short = period <= RECENT and not hourly
+  local short = period <= RECENT and not distant
   if status == 429 then
     remember('blocked_until', math.max(known.blocked_until or 0, now + math.max(reset, 1)))
     if short then leave_room(math.min(others() + 1, math.floor(known.limit / 2))) end

@@ -78,14 +78,28 @@ async def test_a_full_window_is_waited_out_for_little_more_than_its_period(conte
 
 @pytest.mark.parametrize(
     "shown",
-    [{"limit": 60}, {"limit": 10**7, "reset": 1}, {"limit": 216_000, "reset": 1800}, {}, {"limit": "nan"}],
-    ids=["extended", "huge", "hourly figures", "none", "garbage"],
+    [
+        pytest.param({"limit": 60}, id="extended"),
+        pytest.param({"limit": 10**7, "reset": 1}, id="huge"),
+        pytest.param({"limit": 10_000, "remaining": 9999, "reset": 60}, id="huge for a minute"),
+        pytest.param({"limit": 216_000, "reset": 1800}, id="extended for an hour"),
+        pytest.param({}, id="none"),
+        pytest.param({"limit": "nan"}, id="garbage"),
+    ],
 )
 async def test_a_higher_limit_or_none_lifts_the_base_tier_after_one_reply(context, sleeps, shown):
     window = per_second(context)
     for _ in range(50):
         await window.call(answer(**shown))
     assert sleeps() == []
+
+
+async def test_an_hourly_figure_is_not_taken_for_the_limit_of_a_short_window(context):
+    window = Window(context, "slow", limit=2, period=10 * SECOND, headers=HEADERS)
+    for _ in range(2):
+        await window.call(answer(limit=720, remaining=700, reset=1800))
+    with pytest.raises(Throttled):
+        await window.call(answer())
 
 
 async def test_a_reply_without_headers_does_not_lift_a_limit_that_was_shown(context):
