@@ -5,13 +5,18 @@ from typing import Self
 from waybill.crypto import Keyring
 from waybill.service import Service
 from waybill.settings import Settings
+from waybill.store.alerts import Alerts
 from waybill.store.blocks import Blocks
+from waybill.store.channels import Channels
 from waybill.store.connections import Connections
+from waybill.store.dead_letters import DeadLetters
 from waybill.store.mongo import Database
+from waybill.store.platform_key import PlatformKey
 from waybill.store.previews import Previews
 from waybill.store.progress import Progresses
 from waybill.store.receipts import Receipts
 from waybill.store.reservations import Reservations
+from waybill.store.retired import Retired
 from waybill.store.runs import Runs
 from waybill.store.syncs import Syncs
 from waybill.store.workspaces import Workspaces
@@ -29,6 +34,11 @@ class Store:
         self.receipts = Receipts(database)
         self.reservations = Reservations(database)
         self.blocks = Blocks(database)
+        self.retired = Retired(database)
+        self.dead_letters = DeadLetters(database)
+        self.alerts = Alerts(database)
+        self.platform_key = PlatformKey(database, keyring)
+        self.channels = Channels(database, self.workspaces, self.platform_key)
 
     @classmethod
     def of(cls, service: Service, keyring: Keyring | None = None) -> Self:

@@ -1,4 +1,4 @@
-"""Runs. An ended run expires after `run_retention`, unless it has parked records. Sharded by `sync_id`."""
+"""A run's way from queued to ended. Each write names the state that it starts from."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -6,19 +6,18 @@ from typing import Any
 
 from waybill.failures import Failure
 from waybill.models.run import Counts, Mode, Moment, Run, Status
+from waybill.policy.staleness import is_success
 from waybill.store.mongo import Database, Doc, Table, expiry_index, index, plain
 
 _TIMELINE_MAX = 60
 
 
-class Runs(Table[Run]):
+class Lifecycle(Table[Run]):
     name = "runs"
     model = Run
     indexes = [
         index("sync_id", where={"open": True}, unique=True),
         index("status", "sent_at", "due_at", where={"open": True}),
-        index("sync_id", "-created_at"),
-        index("ended_at", where={"needs_review": True}),
         expiry_index(),
     ]
 
@@ -82,7 +81,10 @@ class Runs(Table[Run]):
             "expires_at": None if listed and parked else now + self._retention,
             "needs_review": not _uneventful(ended),
         }
-        return await self._change(run, changes)
+        # Stored beside the model, for the index that finds each sync's last success.
+        success = {"succeeded_at": now} if is_success(ended) else {}
+        stored = await self._set(_unchanged(run), changes | success)
+        return run.model_copy(update=changes) if stored else None
 
     async def cancel(self, run_id: str, now: datetime) -> Run | None:
         """Ends a queued run at once; a running one is asked to stop at its next call."""

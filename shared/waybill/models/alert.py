@@ -1,0 +1,162 @@
+"""Alerts, and the channels that carry them to people. An alert holds no personal data and no secret."""
+
+from datetime import datetime
+from enum import StrEnum, auto
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    StringConstraints,
+    model_validator,
+)
+
+from waybill.failures import Failure
+from waybill.models.base import Document, Model, Strict, scoped
+
+
+class AlertKind(StrEnum):
+    SYNC_PAUSED = auto()
+    RUN_FAILED = auto()
+    SOURCE_UNREADABLE = auto()
+    SOURCE_INCOMPLETE = auto()
+    SYNC_STALE = auto()
+    WORKSPACE_STALE = auto()
+    UNPROVEN_QUIET = auto()
+    NO_PROGRESS = auto()
+    WITHDRAWALS_WAITING = auto()
+    WITHDRAWAL_FAILED = auto()
+    CONNECTION_CHANGED = auto()
+    API_VERSION = auto()
+    REMOVAL_HELD = auto()
+    RECONCILIATION_INCOMPLETE = auto()
+    DEAD_LETTERS = auto()
+
+
+class Alert(Document):
+    kind: AlertKind
+    workspace: str | None
+    """None for one that concerns only the platform team."""
+    sync: str | None = None
+    failure: Failure | None = None
+    what_happened: str
+    what_to_do: str
+    run_id: str | None = None
+    key: str
+    """Names the trouble. A unique index allows one open alert for each."""
+    outage: bool = False
+    """Whether the trouble is a vendor's, and passes with nobody's help."""
+    since: datetime
+    """Only what began at or after this can show that the trouble is over."""
+    open: bool = True
+    opened_at: datetime
+    closed_at: datetime | None = None
+
+    @property
+    def sync_id(self) -> str | None:
+        return scoped(self.workspace, self.sync) if self.workspace and self.sync else None
+
+    @property
+    def path(self) -> str:
+        """The console's page with the evidence."""
+        if self.workspace is None:
+            return "/"
+        if self.run_id:
+            return f"/w/{self.workspace}/runs/{self.run_id}"
+        return f"/w/{self.workspace}/syncs/{self.sync}" if self.sync else f"/w/{self.workspace}"
+
+
+def _signing_secret(secret: str) -> str:
+    from standardwebhooks import Webhook  # slow to import, and most processes never need it
+
+    try:
+        if secret.startswith("whsec_") and len(secret) >= 30:
+            Webhook(secret)
+            return secret
+    except ValueError:
+        pass
+    raise ValueError("write whsec_ and at least 18 bytes in base64, as from: openssl rand -base64 32")
+
+
+_Mailbox = Annotated[
+    str, StringConstraints(pattern=r"^[A-Za-z0-9.!#$%&'*+/^_`{|}~-]{1,64}@[A-Za-z0-9.-]{1,253}$")
+]
+
+
+class WebhookSettings(Strict):
+    type: Literal["webhook"]
+    url: HttpUrl
+    secret: Annotated[str, Field(max_length=200, repr=False), AfterValidator(_signing_secret)]
+    """Signs each message as Standard Webhooks describes."""
+
+    @property
+    def target(self) -> str:
+        return self.url.host or ""
+
+
+class SlackSettings(Strict):
+    type: Literal["slack"]
+    url: HttpUrl = Field(repr=False)
+    """An incoming webhook."""
+
+    @property
+    def target(self) -> str:
+        return self.url.host or ""
+
+
+class EmailSettings(Strict):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    type: Literal["email"]
+    host: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9.:-]{1,253}$")]
+    port: int = Field(587, ge=1, le=65535)
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    username: str | None = Field(None, max_length=500)
+    password: str | None = Field(None, max_length=2000, repr=False)
+    sender: _Mailbox = Field(alias="from")
+    to: Annotated[
+        list[_Mailbox],
+        Field(min_length=1, max_length=20),
+        BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    ]
+
+    @model_validator(mode="after")
+    def _safe_login(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("give both username and password, or neither")
+        if self.password and self.security == "none":
+            raise ValueError("a password is not sent in the clear; set security to starttls or tls")
+        return self
+
+    @property
+    def target(self) -> str:
+        return self.host
+
+
+ChannelSettings = Annotated[WebhookSettings | SlackSettings | EmailSettings, Field(discriminator="type")]
+
+
+class ChannelTest(Model):
+    """A test alert that a person asked for. It is tried once."""
+
+    id: str
+    status: Literal["pending", "delivered", "failed"] = "pending"
+    error: str = ""
+    due_at: datetime
+
+
+class Channel(Document):
+    workspace: str | None
+    """None for the platform team's, which hear of every workspace."""
+    name: str
+    type: Literal["webhook", "slack", "email"]
+    target: str
+    """The host that it reaches, which is safe to show."""
+    sealed: bytes
+    created_at: datetime
+    error: str = ""
+    """Why the last delivery failed, if it did."""
+    test: ChannelTest | None = None

@@ -1,0 +1,108 @@
+"""The DLQ: failed and partial runs, and messages that RabbitMQ dead-lettered, as one kind of entry."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from waybill.failures import CATALOGUE, Failure, describe
+from waybill.models.base import Document, Model
+from waybill.models.run import Run
+
+EntryState = Literal["listed", "replay_requested", "replayed", "discarded"]
+LISTED = ("listed", "replay_requested")
+DEAD_LETTER_PREFIX = "dead-"
+
+
+class DeadLetter(Document):
+    workspace: str | None = None
+    sync: str | None = None
+    run_id: str | None = None
+    queue: str | None
+    """Where it came from, if RabbitMQ named one of ours."""
+    reason: Literal["undecodable", "delivery_limit"]
+    size: int
+    sealed: bytes | None
+    """The body, encrypted since it may hold anything. None if it was too large to keep."""
+    at: datetime
+    dlq: EntryState = "listed"
+    expires_at: datetime
+
+
+class Entry(Document):
+    """A run's entry has the run's id."""
+
+    kind: Literal["run", "dead_letter"]
+    workspace: str | None
+    sync: str | None
+    run_id: str | None
+    state: EntryState
+    at: datetime
+    failure: Failure | None = None
+    failed: int = 0
+    """Records that the run parked. Some may have landed since."""
+    what_happened: str
+    what_to_do: str
+
+    @classmethod
+    def of_run(cls, run: Run) -> Self:
+        assert run.dlq is not None
+        if run.failure:
+            happened, to_do = describe(run.failure, run.detail), CATALOGUE[run.failure].what_to_do
+        else:
+            happened = f"The destination refused {run.counts.failed:,} of {run.counts.read:,} records."
+            to_do = "Mend the parked records in the source, or fix the cause and replay the entry."
+        return cls(
+            id=run.id,
+            kind="run",
+            workspace=run.workspace,
+            sync=run.sync,
+            run_id=run.id,
+            state=run.dlq,
+            at=run.ended_at or run.created_at,
+            failure=run.failure,
+            failed=run.counts.failed,
+            what_happened=happened,
+            what_to_do=to_do,
+        )
+
+    @classmethod
+    def of_letter(cls, letter: DeadLetter) -> Self:
+        if letter.reason == "undecodable":
+            fate, to_do = (
+                "could not be decoded",
+                "Find what sent it; replay it after an upgrade, or discard it.",
+            )
+        else:
+            fate, to_do = (
+                "kept failing its consumers",
+                "Check the consumers' logs, then replay or discard it.",
+            )
+        queue = f"the {letter.queue} queue" if letter.queue else "an unknown queue"
+        return cls(
+            id=letter.id,
+            kind="dead_letter",
+            workspace=letter.workspace,
+            sync=letter.sync,
+            run_id=letter.run_id,
+            state=letter.dlq,
+            at=letter.at,
+            what_happened=f"A message of {letter.size:,} bytes from {queue} {fate}.",
+            what_to_do=to_do,
+        )
+
+
+class Selection(Model):
+    """Which entries. One without a workspace covers them all, so it is for platform admins only."""
+
+    workspace: str | None = None
+    sync: str | None = None
+    failure: Failure | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+class ReplayRequest(Model):
+    """A run's entry that waits for its turn in a bulk replay."""
+
+    entry: str
+    by: str
+    at: datetime

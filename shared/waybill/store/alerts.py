@@ -1,0 +1,124 @@
+"""Alerts. A closed one is kept for 30 days. Sharded, if ever, by `key`."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+from typing import Literal
+
+from waybill.batching import Batcher
+from waybill.clock import DAY
+from waybill.models.alert import Alert
+from waybill.store.mongo import Database, Doc, Table, expiry_index, index
+from waybill.store.paging import Page, following, newest_first, page
+
+Audience = Literal["platform", "workspace"]
+"""An alert joins one incident for each, and is then no longer `untold` to it."""
+
+_KEPT = 30 * DAY
+
+
+class Alerts(Table[Alert]):
+    name = "alerts"
+    model = Alert
+    indexes = [
+        index("key", where={"open": True}, unique=True),
+        index("open", "_id"),
+        index("workspace", "open", "-opened_at", "-_id"),
+        index("-opened_at", "-_id"),
+        index("untold", "opened_at"),
+        index("incident.platform", "open"),
+        index("incident.workspace", "open"),
+        expiry_index(),
+    ]
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self.open_about: Batcher[tuple[str | None, str | None], list[Alert]] = Batcher(self._open_about)
+        """Takes a workspace and a sync's name. Gives that sync's open alerts and the workspace's own."""
+
+    async def page(
+        self,
+        workspace: str | None,
+        *,
+        sync: str | None = None,
+        closed: bool = False,
+        after: str | None = None,
+        limit: int = 50,
+    ) -> Page[Alert]:
+        """Newest first. No workspace means all of them; `closed` adds those whose trouble is over."""
+        query = following(_selected(workspace, sync, closed), "opened_at", after)
+        found = await self._find(query, sort=newest_first("opened_at"), limit=limit + 1)
+        return page(found, limit, lambda alert: alert.opened_at)
+
+    async def count_open(self, workspace: str | None) -> int:
+        return await self._documents.count(_selected(workspace, None, closed=False))
+
+    async def count_open_by_kind(self) -> dict[str, int]:
+        pipeline: list[Doc] = [{"$match": {"open": True}}, {"$sortByCount": "$kind"}]
+        return {group["_id"]: group["count"] for group in await self._documents.aggregate(pipeline)}
+
+    def all_open(self) -> AsyncIterator[list[Alert]]:
+        return self._pages({"open": True}, 100)
+
+    async def add(self, value: Alert) -> bool:
+        """False if this trouble has an open alert, or this alert was opened before."""
+        untold = ["platform", "workspace"] if value.workspace else ["platform"]
+        return await self._documents.insert(
+            {"_id": value.id, **value.model_dump(exclude={"id"}), "untold": untold}
+        )
+
+    async def restate(self, id: str, like: Alert) -> None:
+        fields = like.model_dump(include={"failure", "what_happened", "what_to_do", "run_id"})
+        await self._set({"_id": id, "open": True}, fields)
+
+    async def close(self, id: str, now: datetime) -> bool:
+        closed = {"open": False, "closed_at": now, "expires_at": now + _KEPT}
+        return await self._set({"_id": id, "open": True}, closed)
+
+    async def untold(self, audience: Audience, limit: int) -> list[Alert]:
+        return await self._find({"untold": audience}, sort=[("opened_at", 1)], limit=limit)
+
+    async def attach_if_untold(self, id: str, audience: Audience, incident: str) -> bool:
+        return await self._set({"_id": id, "untold": audience}, {f"incident.{audience}": incident})
+
+    async def mark_told_if_attached(self, id: str, audience: Audience, incident: str | None) -> None:
+        """`incident` is None for an audience that has no channel."""
+        attached = {f"incident.{audience}": incident} if incident else {}
+        await self._documents.update({"_id": id, **attached}, {"$pull": {"untold": audience}})
+
+    async def outage_incidents(self, audience: Audience, workspaces: Sequence[str]) -> dict[str, str]:
+        """By sync id, the incident in which that audience has already heard of an outage of the sync."""
+        field = f"incident.{audience}"
+        query = {"workspace": {"$in": workspaces}, "open": True, "outage": True, field: {"$exists": True}}
+        found = await self._documents.find(query, fields=["workspace", "sync", field])
+        return {f"{one['workspace']}/{one['sync']}": one["incident"][audience] for one in found}
+
+    async def of_incident(self, audience: Audience, incident: str, limit: int) -> tuple[list[Alert], int]:
+        """Its first alerts, and how many it has."""
+        query = {f"incident.{audience}": incident}
+        first = await self._find(query, sort=[("opened_at", 1), ("_id", 1)], limit=limit)
+        return first, len(first) if len(first) < limit else await self._documents.count(query)
+
+    async def still_open(self, audience: Audience, incidents: Sequence[str]) -> set[str]:
+        """Those of the incidents that have an open alert."""
+        field = f"incident.{audience}"
+        pipeline: list[Doc] = [
+            {"$match": {field: {"$in": incidents}, "open": True}},
+            {"$group": {"_id": f"${field}"}},
+        ]
+        return {group["_id"] for group in await self._documents.aggregate(pipeline)}
+
+    async def _open_about(self, subjects: list[tuple[str | None, str | None]]) -> list[list[Alert]]:
+        workspaces, syncs = zip(*subjects, strict=True)
+        query = {"workspace": {"$in": workspaces}, "open": True, "sync": {"$in": [*syncs, None]}}
+        found = defaultdict(list)
+        for alert in await self._find(query):
+            found[alert.workspace, alert.sync].append(alert)
+        return [
+            found[workspace, None] + (found[workspace, sync] if sync else []) for workspace, sync in subjects
+        ]
+
+
+def _selected(workspace: str | None, sync: str | None, closed: bool) -> Doc:
+    named = {key: value for key, value in (("workspace", workspace), ("sync", sync)) if value is not None}
+    return {**named, "open": {"$in": [True, False]} if closed else True}

@@ -1,0 +1,52 @@
+"""Messages that RabbitMQ dead-lettered. Each expires like a run. Sharded, if ever, by `_id`."""
+
+from waybill.models.dlq import LISTED, DeadLetter, EntryState, Selection
+from waybill.store.mongo import Doc, Table, expiry_index, index
+from waybill.store.paging import following, newest_first
+
+IS_LISTED: Doc = {"dlq": {"$in": list(LISTED)}}
+
+
+def selected(selection: Selection, time_field: str) -> Doc:
+    """The listed entries that a selection covers, among runs or dead letters."""
+    query = IS_LISTED | selection.model_dump(include={"workspace", "sync", "failure"}, exclude_none=True)
+    span = {bound: at for bound, at in (("$gte", selection.since), ("$lt", selection.until)) if at}
+    return query | ({time_field: span} if span else {})
+
+
+class DeadLetters(Table[DeadLetter]):
+    name = "dead_letters"
+    model = DeadLetter
+    indexes = [index("dlq", "-at", "-_id"), index("workspace", "dlq", "-at", "-_id"), expiry_index()]
+
+    async def listed(self, selection: Selection, after: str | None, limit: int) -> list[DeadLetter]:
+        query = following(selected(selection, "at"), "at", after)
+        return await self._find(query, sort=newest_first("at"), limit=limit)
+
+    async def count_listed(self, selection: Selection) -> int:
+        return await self._documents.count(selected(selection, "at"))
+
+    async def newest_listed(self) -> dict[str | None, str]:
+        """The id of the newest listed one of each workspace."""
+        pipeline: list[Doc] = [
+            {"$match": IS_LISTED},
+            {"$sort": {"at": -1, "_id": -1}},
+            {"$group": {"_id": "$workspace", "newest": {"$first": "$_id"}}},
+        ]
+        return {group["_id"]: group["newest"] for group in await self._documents.aggregate(pipeline)}
+
+    async def any_listed(self, workspace: str | None) -> bool:
+        """Here None means those that name no workspace."""
+        return bool(
+            await self._documents.find({"workspace": workspace, **IS_LISTED}, limit=1, fields=["_id"])
+        )
+
+    async def request_replays(self, selection: Selection) -> int:
+        change = {"$set": {"dlq": "replay_requested"}}
+        return await self._documents.update_many(selected(selection, "at"), change)
+
+    async def replays_requested(self, limit: int) -> list[DeadLetter]:
+        return await self._find({"dlq": "replay_requested"}, sort=[("at", 1)], limit=limit)
+
+    async def move_if_listed(self, id: str, state: EntryState) -> bool:
+        return await self._set({"_id": id, **IS_LISTED}, {"dlq": state})

@@ -1,0 +1,103 @@
+"""What people and the monitor ask of runs."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from waybill.failures import Failure
+from waybill.models.run import Mode, Run, Status, Trigger
+from waybill.store.mongo import Doc, index, prefixed
+from waybill.store.paging import Page, following, newest_first, page
+from waybill.store.runs.lifecycle import Lifecycle
+
+_QUEUED: Doc = {"open": True, "status": Status.QUEUED}
+_RETRYING: Doc = {"open": True, "attempt": {"$gt": 1}}
+
+
+class History(Lifecycle):
+    indexes = [
+        index("sync_id", "-created_at", "-_id"),
+        index("sync_id", "-succeeded_at"),
+        index("ended_at", where={"needs_review": True}),
+        index("failure", where=_RETRYING),
+    ]
+
+    async def history(
+        self, sync_id: str, *, after: str | None = None, limit: int = 50, withdrawals: bool = False
+    ) -> Page[Run]:
+        """Newest first. Withdrawals-only runs are left out unless asked for."""
+        query = {"sync_id": sync_id} | ({} if withdrawals else {"mode": {"$ne": Mode.WITHDRAWALS}})
+        found = await self._find(
+            following(query, "created_at", after), sort=newest_first("created_at"), limit=limit + 1
+        )
+        return page(found, limit, lambda run: run.created_at)
+
+    async def by_ids(self, ids: Sequence[str]) -> dict[str, Run]:
+        return {run.id: run for run in await self._find({"_id": {"$in": list(ids)}})}
+
+    async def oldest_due(self, now: datetime, workspace: str | None = None) -> Run | None:
+        """The queued run that has waited longest for a runner."""
+        query = {**_QUEUED, "due_at": {"$lte": now}, **_within(workspace)}
+        return next(iter(await self._find(query, sort=[("due_at", 1)], limit=1)), None)
+
+    async def count_open(self, status: Status, workspace: str | None = None) -> int:
+        return await self._documents.count({"open": True, "status": status, **_within(workspace)})
+
+    async def delete_of(self, sync_id: str) -> int:
+        """Deletes every run of a sync, and so its DLQ entries."""
+        return await self._documents.delete_many({"sync_id": sync_id})
+
+    async def last_successes(self, sync_ids: Sequence[str]) -> dict[str, datetime]:
+        """When each sync last did its whole job. One step in an index for each, however many runs it has."""
+        pipeline: list[Doc] = [
+            {"$match": {"sync_id": {"$in": list(sync_ids)}}},
+            {"$sort": {"sync_id": 1, "succeeded_at": -1}},
+            {"$group": {"_id": "$sync_id", "at": {"$first": "$succeeded_at"}}},
+        ]
+        return {
+            group["_id"]: group["at"] for group in await self._documents.aggregate(pipeline) if group["at"]
+        }
+
+    async def workspace_succeeded_since(self, workspace: str, since: datetime) -> bool:
+        return await self._exists({**_within(workspace), "succeeded_at": {"$gte": since}})
+
+    async def finished_since(
+        self, sync_id: str, since: datetime, *, without: str | None = None, reconciled: bool = False
+    ) -> bool:
+        """Whether a run other than a test began then or later and finished, `without` that kind of notice."""
+        query = {
+            "sync_id": sync_id,
+            "created_at": {"$gte": since},
+            "status": {"$in": [Status.SUCCEEDED, Status.PARTIAL]},
+            "trigger": {"$ne": Trigger.TEST},
+            **({"notices.kind": {"$ne": without}} if without else {}),
+            **({"reconciled": True} if reconciled else {}),
+        }
+        return await self._exists(query)
+
+    async def progressed_since(self, sync_id: str, since: datetime, after: datetime) -> bool:
+        """Whether a real run that began at `since` or later made progress after `after`."""
+        query = {"sync_id": sync_id, "created_at": {"$gte": since}, "progress_at": {"$gt": after}}
+        return await self._exists({**query, "mode": {"$in": [Mode.CHANGES, Mode.FULL]}})
+
+    async def retrying(self, failures: Sequence[Failure]) -> list[Run]:
+        """Open runs whose last attempt failed in one of these ways."""
+        return await self._find({**_RETRYING, "failure": {"$in": list(failures)}})
+
+    async def without_progress_since(self, instant: datetime) -> list[Run]:
+        query = {"open": True, "status": {"$in": [Status.QUEUED, Status.RUNNING]}}
+        idle = {"created_at": {"$lt": instant}, "progress_at": {"$not": {"$gte": instant}}}
+        return await self._find({**query, **idle})
+
+    async def unreviewed(self, after: datetime | None, limit: int) -> list[Run]:
+        query = {"needs_review": True} | ({"ended_at": {"$gt": after}} if after else {})
+        return await self._find(query, sort=[("ended_at", 1)], limit=limit)
+
+    async def mark_reviewed(self, run_id: str) -> None:
+        await self._set({"_id": run_id}, {"needs_review": False})
+
+    async def _exists(self, query: Doc) -> bool:
+        return bool(await self._documents.find(query, limit=1, fields=["_id"]))
+
+
+def _within(workspace: str | None) -> Doc:
+    return {"sync_id": prefixed(f"{workspace}/")} if workspace else {}
