@@ -7,7 +7,7 @@ from typing import Literal
 
 from waybill.batching import Batcher
 from waybill.clock import DAY
-from waybill.models.alert import Alert
+from waybill.models.alert import Alert, AlertKind
 from waybill.store.mongo import Database, Doc, Table, expiry_index, index
 from waybill.store.paging import Page, following, newest_first, page
 
@@ -56,6 +56,10 @@ class Alerts(Table[Alert]):
     async def count_open_by_kind(self) -> dict[str, int]:
         pipeline: list[Doc] = [{"$match": {"open": True}}, {"$sortByCount": "$kind"}]
         return {group["_id"]: group["count"] for group in await self._documents.aggregate(pipeline)}
+
+    async def any_open(self, workspace: str, kind: AlertKind) -> bool:
+        query = {"workspace": workspace, "open": True, "kind": kind}
+        return bool(await self._documents.find(query, limit=1, fields=["_id"]))
 
     def all_open(self) -> AsyncIterator[list[Alert]]:
         return self._pages({"open": True}, 100)

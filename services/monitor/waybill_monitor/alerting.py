@@ -1,0 +1,106 @@
+"""Opens an alert once, and closes it when what is stored shows that the trouble is over.
+
+The same question is asked before an alert opens, so a review that comes late raises nothing that has passed.
+"""
+
+from datetime import datetime
+
+import structlog
+
+from waybill import clock
+from waybill.batching import Batcher
+from waybill.models.alert import Alert, AlertKind
+from waybill.models.progress import CursorName
+from waybill.models.sync import Sync
+from waybill.policy.staleness import expects_runs
+from waybill.store import Store
+from waybill_monitor.chores import each
+
+log = structlog.get_logger()
+
+UNPROVEN_MAX = 10
+_CLEARED_BY_RECONCILIATION = (AlertKind.REMOVAL_HELD, AlertKind.RECONCILIATION_INCOMPLETE)
+_CLEARED_BY_FINISHING = (AlertKind.API_VERSION, AlertKind.WITHDRAWAL_FAILED, AlertKind.WITHDRAWALS_WAITING)
+
+
+class Alerting:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._last_success: Batcher[str, datetime | None] = Batcher(self._last_successes)
+
+    async def open(self, alert: Alert) -> None:
+        alerts = self._store.alerts
+        for known in await alerts.open_about((alert.workspace, alert.sync)):
+            # An alert of a trouble that is over must not stand in for the next one.
+            if known.key == alert.key and not await self._close_if_over(known):
+                return
+        if not await self._is_over(alert) and await alerts.add(alert):
+            log.warning("alert opened", **_named(alert))
+
+    async def settle(self, workspace: str, sync: str) -> None:
+        """Closes what is over for one sync and its workspace. With no alert open, this is one shared read."""
+        await each(map(self._close_if_over, await self._store.alerts.open_about((workspace, sync))))
+
+    async def settle_all(self) -> int:
+        seen = 0
+        async for alerts in self._store.alerts.all_open():
+            await each(map(self._close_if_over, alerts))
+            seen += len(alerts)
+        return seen
+
+    async def unproven_runs(self, sync: Sync) -> int:
+        """Empty runs in a row that the source did not bear out, where that is suspicious."""
+        publication, progress = sync.publication, await self._store.progress.get(sync.id)
+        if publication is None or publication.often_empty or progress is None:
+            return 0
+        cursor = progress.cursors.get(
+            CursorName.SCHEDULED if publication.rule.timetable else CursorName.MANUAL
+        )
+        current = cursor and cursor.had_records and cursor.ledger == publication.ledger(sync.nonce)
+        return cursor.unproven if cursor and current else 0
+
+    async def _close_if_over(self, alert: Alert) -> bool:
+        over = await self._is_over(alert)
+        if over and await self._store.alerts.close(alert.id, clock.now()):
+            log.info("alert closed", **_named(alert))
+        return over
+
+    async def _is_over(self, alert: Alert) -> bool:
+        store = self._store
+        if alert.sync_id:
+            sync = await store.syncs.get(alert.sync_id)
+            # One that was first published later has only the name of the sync that was deleted.
+            if sync is None or sync.publication is None or sync.publication.first_at > alert.opened_at:
+                return True
+            return await self._is_over_for(sync, alert)
+        if alert.kind is AlertKind.WORKSPACE_STALE and alert.workspace:
+            succeeded = await store.runs.workspace_succeeded_since(alert.workspace, alert.since)
+            return succeeded or not await store.alerts.any_open(alert.workspace, AlertKind.SYNC_STALE)
+        return not await store.dead_letters.any_listed(alert.workspace)
+
+    async def _is_over_for(self, sync: Sync, alert: Alert) -> bool:
+        runs, kind = self._store.runs, alert.kind
+        if kind is AlertKind.SYNC_PAUSED:
+            return sync.pause is None or (sync.pause.by is None and sync.pause.at > alert.since)
+        if kind is AlertKind.CONNECTION_CHANGED:
+            return sync.published
+        if kind is AlertKind.UNPROVEN_QUIET:
+            return await self.unproven_runs(sync) < UNPROVEN_MAX
+        if kind in _CLEARED_BY_RECONCILIATION or kind in _CLEARED_BY_FINISHING:
+            reconciled = kind in _CLEARED_BY_RECONCILIATION
+            return await runs.finished_since(sync.id, alert.since, without=kind, reconciled=reconciled)
+        if kind is AlertKind.NO_PROGRESS:
+            finished = await runs.finished_since(sync.id, alert.since)
+            return finished or await runs.progressed_since(sync.id, alert.since, alert.opened_at)
+        if kind is AlertKind.SYNC_STALE and not expects_runs(sync):
+            return True
+        success = await self._last_success(sync.id)
+        return success is not None and success > alert.since
+
+    async def _last_successes(self, sync_ids: list[str]) -> list[datetime | None]:
+        found = await self._store.runs.last_successes(sync_ids)
+        return [found.get(sync_id) for sync_id in sync_ids]
+
+
+def _named(alert: Alert) -> dict[str, str | None]:
+    return {"kind": alert.kind, "workspace": alert.workspace, "sync": alert.sync, "run": alert.run_id}

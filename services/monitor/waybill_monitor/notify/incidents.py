@@ -1,0 +1,60 @@
+"""Incidents: the alerts of one cause, as one audience hears of them. Each is deleted after its all-clear.
+
+Sharded, if ever, by `cause`.
+"""
+
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import Literal
+
+from waybill.models.base import Document
+from waybill.store.alerts import Audience
+from waybill.store.mongo import Table, index
+
+State = Literal["new", "announced", "over"]
+
+
+class Incident(Document):
+    workspace: str | None
+    """Whose channels hear of it; None for the platform team's."""
+    cause: str
+    state: State = "new"
+    gathering: bool = True
+    """Whether new alerts join it. A unique index allows one such incident for each audience and cause."""
+    joins: int = 0
+    created_at: datetime
+    joined_at: datetime
+
+    @property
+    def audience(self) -> Audience:
+        return "workspace" if self.workspace else "platform"
+
+
+class Incidents(Table[Incident]):
+    name = "incidents"
+    model = Incident
+    indexes = [index("cause", "workspace", where={"gathering": True}, unique=True)]
+
+    def all(self) -> AsyncIterator[list[Incident]]:
+        return self._pages({}, 200)
+
+    async def gathering(self, workspace: str | None, cause: str) -> Incident | None:
+        return next(iter(await self._find({"cause": cause, "workspace": workspace, "gathering": True})), None)
+
+    async def stop_gathering(self, id: str) -> None:
+        await self._set({"_id": id}, {"gathering": False})
+
+    async def join_unless_over(self, id: str, now: datetime) -> bool:
+        change = {"$inc": {"joins": 1}, "$set": {"joined_at": now}}
+        return await self._documents.update({"_id": id, "state": {"$ne": "over"}}, change)
+
+    async def mark_announced(self, id: str) -> None:
+        await self._set({"_id": id, "state": "new"}, {"state": "announced"})
+
+    async def end_unless_joined(self, incident: Incident) -> bool:
+        return await self._set(
+            {"_id": incident.id, "joins": incident.joins}, {"state": "over", "gathering": False}
+        )
+
+    async def delete(self, id: str) -> None:
+        await self._documents.delete({"_id": id})

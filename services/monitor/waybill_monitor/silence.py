@@ -1,0 +1,63 @@
+"""Finds syncs and workspaces that have gone silent. It changes no sync.
+
+Every replica surveys the fleet for itself, and writes only to open an alert. So a monitor that starts makes
+up for any check that it missed simply by checking.
+"""
+
+import heapq
+from datetime import datetime
+
+from waybill import clock
+from waybill.clock import HOUR
+from waybill.models.sync import Sync, SyncState
+from waybill.policy.staleness import expects_runs, last_check, silent_since, sync_is_stale
+from waybill.settings import Settings
+from waybill.store import Store
+from waybill_monitor import gauges, troubles
+from waybill_monitor.alerting import Alerting
+from waybill_monitor.chores import each
+
+
+class Silence:
+    def __init__(self, store: Store, alerting: Alerting, settings: Settings) -> None:
+        self._store, self._alerting, self._settings = store, alerting, settings
+        self._checked: datetime | None = None
+
+    async def survey(self, now: datetime | None = None) -> int:
+        """Checks everything if the hourly check is due, and otherwise what has a shorter `stale_after`."""
+        now = now or clock.now()
+        hourly, limit = self._checked != last_check(now), self._settings.stale_after
+        seen, suspects, settled = 0, set[str](), set[str]()
+        stalest: list[tuple[datetime, str, str]] = []
+        async for syncs in self._store.syncs.in_state(SyncState.ACTIVE):
+            seen += len(syncs)
+            watched = [sync for sync in syncs if expects_runs(sync)]
+            successes = await self._store.runs.last_successes([sync.id for sync in watched])
+            suspects |= await self._check(watched, successes, hourly, now)
+            settled |= {sync.workspace for sync in syncs if now - sync.changed_at >= limit}
+            fresh = [(successes.get(one.id) or one.changed_at, one.workspace, one.name) for one in watched]
+            stalest = heapq.nsmallest(gauges.STALEST_MAX, stalest + fresh)
+        if hourly or limit <= HOUR:
+            # None opens for a workspace in which any sync has succeeded meanwhile.
+            await each(
+                self._alerting.open(troubles.workspace_stale(one, limit, now)) for one in suspects & settled
+            )
+        gauges.show_freshness(stalest)
+        self._checked = last_check(now)
+        return seen
+
+    async def _check(
+        self, syncs: list[Sync], successes: dict[str, datetime], hourly: bool, now: datetime
+    ) -> set[str]:
+        """Alerts on those that are stale, and returns their workspaces."""
+        alerts, remembered = [], self._settings.run_retention
+        for sync in syncs:
+            assert sync.publication is not None
+            limit = self._settings.limits_for(sync.publication.rule.limits).stale_after
+            success = successes.get(sync.id)
+            if (hourly or limit <= HOUR) and sync_is_stale(
+                sync, success, limit, now=now, remembered=remembered
+            ):
+                alerts.append(troubles.sync_stale(sync, silent_since(sync, success), limit, now))
+        await each(map(self._alerting.open, alerts))
+        return {alert.workspace for alert in alerts if alert.workspace}

@@ -1,0 +1,180 @@
+"""What each alert says. Its id follows from its evidence, so replicas that see the same open one alert."""
+
+from datetime import datetime, timedelta
+
+from waybill.clock import format_duration
+from waybill.crypto import digest
+from waybill.failures import CATALOGUE, Failure, describe
+from waybill.models.alert import Alert, AlertKind
+from waybill.models.run import Mode, Notice, Run, Status, Trigger
+from waybill.models.sync import Pause, Sync
+from waybill.policy.breaker import is_outage
+
+GAPS = (Failure.SOURCE_UNREADABLE, Failure.SOURCE_INCOMPLETE)
+_OWN_KIND = (*GAPS, Failure.REMOVAL_HELD)
+_UNREMARKABLE = (
+    Failure.LEASE_CONFLICT,
+    Failure.ATTESTATION_RULE_NOT_ACTIVE,
+    Failure.ATTESTATION_PUBLICATION_NOT_ATTESTED,
+    Failure.BUDGET_EXCEEDED,
+)
+_SENTENCE_MAX = 600
+_NOTICES = {
+    "api_version": (
+        "A vendor is retiring the API version that Waybill uses",
+        "Upgrade Waybill, or ask the platform team to.",
+    ),
+    "withdrawal_failed": (
+        "The destination did not take an opt-out",
+        "Every run tries it again. If this lasts, block the contact in the destination by hand.",
+    ),
+    "removal_held": (
+        CATALOGUE[Failure.REMOVAL_HELD].what_happened,
+        CATALOGUE[Failure.REMOVAL_HELD].what_to_do,
+    ),
+    "reconciliation_incomplete": (
+        "The reconciliation could not list the whole source, so it removed nothing",
+        "Check the connection's access, then run the sync with --full.",
+    ),
+}
+
+
+def of_ended(run: Run, sync: Sync, now: datetime) -> list[Alert]:
+    """The alerts that a run calls for by itself. A person is watching a test run, so it calls for none."""
+    if run.trigger is Trigger.TEST:
+        return []
+    alerts = [_noticed(run, notice, now) for notice in run.notices]
+    if run.status is not Status.FAILED or run.failure is None:
+        return alerts
+    if run.mode is not Mode.WITHDRAWALS:
+        return alerts if run.failure in _UNREMARKABLE else [*alerts, failed(run, now)]
+    overtaken = sync.paused_by_person or (sync.publication and sync.publication.digest != run.digest)
+    if overtaken or run.failure is Failure.LEASE_CONFLICT:
+        return alerts
+    happened = f"Opt-outs are not reaching the destination. {describe(run.failure, run.detail)}"
+    to_do = CATALOGUE[run.failure].what_to_do
+    return [*alerts, _about_run(AlertKind.WITHDRAWALS_WAITING, run, happened, to_do, now, run.failure)]
+
+
+def failed(run: Run, now: datetime) -> Alert:
+    assert run.failure is not None
+    kind = AlertKind(run.failure) if run.failure in _OWN_KIND else AlertKind.RUN_FAILED
+    happened, to_do = describe(run.failure, run.detail), CATALOGUE[run.failure].what_to_do
+    return _about_run(kind, run, happened, to_do, now, run.failure)
+
+
+def paused(sync: Sync, pause: Pause, run_id: str, now: datetime) -> Alert:
+    assert pause.failure is not None
+    to_do = (
+        "Nothing; it is tried at growing intervals and resumes by itself."
+        if pause.probe_at
+        else "Fix the cause, then preview the sync and publish it again."
+    )
+    return _alert(
+        AlertKind.SYNC_PAUSED,
+        sync.workspace,
+        sync.name,
+        f"The sync was paused because its runs keep failing. {describe(pause.failure, pause.detail)}",
+        to_do,
+        now,
+        since=pause.at,
+        run_id=run_id,
+        failure=pause.failure,
+    ).model_copy(update={"outage": pause.probe_at is not None})
+
+
+def connection_changed(run: Run, connection: str, now: datetime) -> Alert:
+    happened = f"Connection {connection} now opens another account, so the sync is a draft again."
+    to_do = "Restore the connection's secret if this is a mistake; then preview the sync and publish it."
+    return _about_run(AlertKind.CONNECTION_CHANGED, run, happened, to_do, now)
+
+
+def unproven(run: Run, count: int, now: datetime) -> Alert:
+    happened = f"{count} runs in a row found nothing, and the source's newest record did not bear that out."
+    to_do = "Check that the source has had no changes; running the sync with --full finds any that it hides."
+    return _about_run(AlertKind.UNPROVEN_QUIET, run, happened, to_do, now)
+
+
+def stalled(run: Run, limit: timedelta, now: datetime) -> Alert:
+    happened = f"A run has made no progress for over {format_duration(limit)}."
+    to_do = "Read the run's timeline, and check that runners are up."
+    alert = _about_run(AlertKind.NO_PROGRESS, run, happened, to_do, now, run.failure)
+    # One long run can stall, go on, and stall again.
+    return alert.model_copy(update={"id": digest([alert.id, run.progress_at])[:20]})
+
+
+def starved(run: Run, count: int, now: datetime) -> Alert:
+    happened = f"{count} runs in a row reached their budget before they made any progress."
+    to_do = "Raise the sync's max_writes, max_api_calls or max_duration."
+    return _about_run(AlertKind.NO_PROGRESS, run, happened, to_do, now, Failure.BUDGET_EXCEEDED)
+
+
+def sync_stale(sync: Sync, since: datetime, limit: timedelta, now: datetime) -> Alert:
+    happened = f"The sync has had no successful run for over {format_duration(limit)}."
+    to_do = "Read its last runs; if it has none, check that the scheduler and runners are up."
+    return _alert(AlertKind.SYNC_STALE, sync.workspace, sync.name, happened, to_do, now, since=since)
+
+
+def workspace_stale(workspace: str, limit: timedelta, now: datetime) -> Alert:
+    happened = f"No sync of this workspace has had a successful run for over {format_duration(limit)}."
+    to_do = "Check its connections, and that the scheduler and runners are up."
+    return _alert(AlertKind.WORKSPACE_STALE, workspace, None, happened, to_do, now, since=now - limit)
+
+
+def dead_letters(workspace: str | None, newest: str, now: datetime) -> Alert:
+    happened = "RabbitMQ set aside messages that could not be decoded or kept failing their consumers."
+    to_do = "Find them with `waybill dlq list`, then replay or discard them."
+    return _alert(AlertKind.DEAD_LETTERS, workspace, None, happened, to_do, now, since=now, evidence=newest)
+
+
+def _noticed(run: Run, notice: Notice, now: datetime) -> Alert:
+    happened, to_do = _NOTICES[notice.kind]
+    sentence = ": ".join(filter(None, [happened, notice.detail.rstrip(".")])) + "."
+    return _about_run(AlertKind(notice.kind), run, sentence, to_do, now)
+
+
+def _about_run(
+    kind: AlertKind, run: Run, happened: str, to_do: str, now: datetime, failure: Failure | None = None
+) -> Alert:
+    return _alert(
+        kind,
+        run.workspace,
+        run.sync,
+        happened,
+        to_do,
+        now,
+        since=run.created_at,
+        evidence=run.id,
+        run_id=run.id,
+        failure=failure,
+    )
+
+
+def _alert(
+    kind: AlertKind,
+    workspace: str | None,
+    sync: str | None,
+    happened: str,
+    to_do: str,
+    now: datetime,
+    *,
+    since: datetime,
+    evidence: str | None = None,
+    run_id: str | None = None,
+    failure: Failure | None = None,
+) -> Alert:
+    key = f"{workspace or ''}/{sync or ''} {kind}" + (f" {failure}" if kind is AlertKind.RUN_FAILED else "")
+    return Alert(
+        id=digest([key, evidence or since.timestamp()])[:20],
+        kind=kind,
+        workspace=workspace,
+        sync=sync,
+        failure=failure,
+        what_happened=happened[:_SENTENCE_MAX],
+        what_to_do=to_do,
+        run_id=run_id,
+        key=key,
+        outage=is_outage(failure),
+        since=since,
+        opened_at=now,
+    )
