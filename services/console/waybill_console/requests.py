@@ -21,7 +21,6 @@ def _in_range(instant: datetime) -> datetime:
 
 
 Id = Annotated[str, StringConstraints(pattern=r"^[!-~]{1,300}$")]
-RecordId = Annotated[str, StringConstraints(min_length=1, max_length=500)]
 Instant = Annotated[AwareDatetime, AfterValidator(_in_range)]
 
 
@@ -30,6 +29,15 @@ class Page(Strict):
     """A list shorter than this is the last."""
     after: Id | None = None
     """The `id` of the last item of the page before."""
+
+
+class Owner(Strict):
+    platform: bool = False
+    """The platform's own, instead of the workspace's."""
+
+
+class OwnerPage(Owner, Page):
+    pass
 
 
 class ApplyRequest(Strict):
@@ -76,6 +84,11 @@ class RunRequest(Strict):
         return self
 
 
+class TraceQuery(Strict):
+    record_id: Annotated[str, Field(min_length=1, max_length=500)]
+    """The record's id in the source. Of a `gid://` id, the last segment counts."""
+
+
 class BulkNames(Strict):
     names: list[Name] = Field(max_length=BULK_MAX)
     dry_run: bool = False
@@ -117,19 +130,13 @@ class AlertQuery(Page):
     """Include alerts that are over."""
 
 
-class ChannelQuery(Page):
-    platform: bool = False
-    """The platform team's channels instead of the workspace's."""
-
-
-class ChannelRequest(Strict):
+class ChannelRequest(Owner):
     """Further keys are the settings of its type."""
 
     model_config = ConfigDict(extra="allow")
 
     name: Name
     type: Literal["webhook", "slack", "email"]
-    platform: bool = False
 
 
 class ConnectionRequest(Strict):
@@ -152,11 +159,6 @@ class WorkspaceChange(Strict):
 class WorkspaceRequest(Strict):
     name: Name
     requires_approval: bool = False
-
-
-class TokenQuery(Page):
-    platform: bool = False
-    """The platform admins' tokens instead of the workspace's."""
 
 
 class TokenRequest(Strict):

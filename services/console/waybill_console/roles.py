@@ -10,6 +10,8 @@ from waybill_console.errors import Code, Refusal
 
 DEFAULT_WORKSPACE = "default"
 EVERY_WORKSPACE = "*"
+FIRST_ADMIN = "admin"
+"""The name of WAYBILL_ADMIN_TOKEN."""
 
 
 class Role(StrEnum):

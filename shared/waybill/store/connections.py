@@ -6,12 +6,29 @@ import msgspec
 
 from waybill.crypto import Vault
 from waybill.models.sync import Connection
-from waybill.store.mongo import Table
+from waybill.store.mongo import BY_ID, Table
+from waybill.store.workspaces import ids_in
 
 
 class Connections(Table[Connection]):
     name = "connections"
     model = Connection
+
+    async def page(self, workspace: str | None, after: str | None, limit: int) -> list[Connection]:
+        return await self._find({"_id": ids_in(workspace, after)}, sort=BY_ID, limit=limit)
+
+    async def types(self, workspace: str) -> dict[str, str]:
+        """By name."""
+        found = await self._documents.find({"_id": ids_in(workspace)}, fields=["name", "type"])
+        return {document["name"]: document["type"] for document in found}
+
+    async def save_if_unchanged(self, connection: Connection) -> bool:
+        """Stores the next revision, unless someone else did first."""
+        query = {"_id": connection.id, "revision": connection.revision - 1}
+        return await self._set(query, connection.model_dump(exclude={"id"}))
+
+    async def delete(self, id: str) -> bool:
+        return await self._documents.delete({"_id": id})
 
     async def set_account_if_unchanged(self, id: str, revision: int, account: str) -> None:
         await self._set({"_id": id, "revision": revision}, {"account": account})

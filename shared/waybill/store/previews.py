@@ -21,6 +21,9 @@ class Previews(Table[Preview]):
         query = {"sync_id": sync_id, "digest": digest, "expires_at": {"$gt": now}}
         return next(iter(await self._find(query, limit=1)), None)
 
+    async def delete_of(self, sync_id: str) -> None:
+        await self._documents.delete_many({"sync_id": sync_id})
+
 
 def open_report(vault: Vault, preview: Preview) -> Report | None:
     return Report.model_validate_json(vault.unseal(preview.sealed, preview.id)) if preview.sealed else None

@@ -1,8 +1,10 @@
 """The DLQ, alerts, their channels, and the overview."""
 
 from datetime import datetime
+from typing import Literal, Self
 
-from waybill.models.run import Counts
+from waybill.models.alert import Alert, AlertKind
+from waybill.models.dlq import Entry, EntryState
 from waybill.models.sync import SyncState
 from waybill_console.views.base import Done, View
 from waybill_console.views.runs import FailureView, ParkedRecord, RunView
@@ -11,16 +13,29 @@ from waybill_console.views.syncs import SyncView
 
 class DlqEntry(View):
     id: str
-    kind: str
-    """`run`, or `message` for one that RabbitMQ dead-lettered."""
+    """A run's entry has the run's id."""
+    kind: Literal["run", "dead_letter"]
+    state: EntryState
     workspace: str | None
     sync: str | None
     run_id: str | None
     at: datetime
     summary: str
+    what_to_do: str
     failure: FailureView | None
-    counts: Counts | None
+    failed: int
+    """Records that the run parked. Some may have landed since."""
     replay_requested: bool
+
+    @classmethod
+    def of(cls, entry: Entry) -> Self:
+        failure = FailureView.of(entry.failure, "")
+        derived = {
+            "summary": entry.what_happened,
+            "failure": failure and failure.model_copy(update={"what_happened": entry.what_happened}),
+            "replay_requested": entry.state == "replay_requested",
+        }
+        return cls.model_validate(dict(entry) | derived)
 
 
 class DlqDetail(DlqEntry):
@@ -43,7 +58,7 @@ class DlqBulkResult(Done):
 
 class AlertView(View):
     id: str
-    kind: str
+    kind: AlertKind
     workspace: str | None
     sync: str | None
     run_id: str | None
@@ -52,6 +67,10 @@ class AlertView(View):
     opened_at: datetime
     resolved_at: datetime | None
 
+    @classmethod
+    def of(cls, alert: Alert) -> Self:
+        return cls.model_validate(dict(alert) | {"resolved_at": alert.closed_at})
+
 
 class ChannelView(View):
     id: str
@@ -59,6 +78,10 @@ class ChannelView(View):
     """Null for the platform team's."""
     name: str
     type: str
+    target: str
+    """The host that it reaches."""
+    error: str
+    """Why the last delivery failed, if it did."""
     created_at: datetime
 
 
@@ -72,7 +95,7 @@ class Overview(View):
     alerts: list[AlertView]
     open_alerts: int
     queued: int
-    """Runs that are due and that no runner has taken."""
+    """Runs that wait for a runner or for their next try."""
     oldest_wait_seconds: float | None
     runners: int | None
     """Null when Redis does not answer."""

@@ -1,13 +1,13 @@
 """Syncs, their previews and their connections as people see them."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from waybill.models.preview import Finding, Sample
-from waybill.models.progress import CursorName, Gap
+from waybill.models.progress import Cursor, CursorName, Gap
 from waybill.models.receipt import Outcome
 from waybill.models.rule import Rule
-from waybill.models.sync import Approval, SyncState
+from waybill.models.sync import Approval, Sync, SyncState
 from waybill_console.errors import Error
 from waybill_console.views.base import Done, View
 from waybill_console.views.runs import FailureView, RunView
@@ -55,6 +55,25 @@ class SyncView(View):
     approval: Approval | None
     last_run: RunView | None
 
+    @classmethod
+    def of(cls, sync: Sync, last_run: RunView | None) -> Self:
+        rule, pause = sync.rule, sync.pause
+        derived = {
+            "source": f"{rule.source.connection}.{rule.source.stream}",
+            "destination": f"{rule.destination.connection}.{rule.destination.stream}",
+            "schedule": rule.schedule,
+            "next_run_at": sync.next_run_at if sync.state is SyncState.ACTIVE else None,
+            "pause": pause
+            and PauseView(
+                at=pause.at,
+                by=pause.by,
+                failure=FailureView.of(pause.failure, pause.detail),
+                probe_at=None if pause.by else pause.probe_at,
+            ),
+            "last_run": last_run,
+        }
+        return cls.model_validate(dict(sync) | derived)
+
 
 class PublicationView(View):
     digest: str
@@ -85,6 +104,40 @@ class SyncDetail(SyncView):
     changed_at: datetime
     notes: list[str]
     """What a person should know, such as that opt-outs are waiting."""
+
+    @classmethod
+    def around(cls, view: SyncView, sync: Sync, cursors: dict[CursorName, Cursor]) -> Self:
+        last = sync.publication
+        derived = {
+            "publication": last and dict(last) | {"digest": last.digest, "current": sync.published},
+            "cursors": [
+                dict(one) | {"name": name, "walking": bool(one.walk)} for name, one in cursors.items()
+            ],
+            "notes": list(filter(None, [next_step(sync), _opt_outs(sync)])),
+        }
+        return cls.model_validate(dict(sync) | dict(view) | derived)
+
+
+def next_step(sync: Sync) -> str:
+    """What would get the sync running. Empty when it is active."""
+    preview = f"waybill sync preview {sync.name}"
+    if sync.approval:
+        return f"A person other than {sync.approval.by} must approve or decline the request to publish it."
+    if not sync.published:
+        return f"It is a draft. Publish it with the digest from: {preview}"
+    if sync.paused_by_person:
+        return f"Resume it with: waybill sync resume {sync.name}"
+    if sync.pause:
+        return f"The breaker has paused it. Fix the cause, then publish it with the digest from: {preview}"
+    return ""
+
+
+def _opt_outs(sync: Sync) -> str:
+    if not (sync.publication and sync.publication.carries_consent) or sync.state is SyncState.ACTIVE:
+        return ""
+    if sync.paused_by_person:
+        return "Opt-outs are waiting: a person's pause stops them too."
+    return "Opt-outs are still carried, under the last publication." if sync.next_run_at else ""
 
 
 class SyncChanged(SyncDetail, Done):
@@ -139,33 +192,3 @@ class Trace(View):
     in_doubt_at: datetime | None = None
     """The latest write that was never confirmed and could still land."""
     recheck_at: datetime | None = None
-
-
-class ConnectionView(View):
-    id: str
-    workspace: str
-    name: str
-    type: str
-    settings: dict[str, Any]
-    """Those that are not secret."""
-    secrets: list[str]
-    """The names of the others."""
-    account: str | None
-    revision: int
-    changed_at: datetime
-
-
-class ConnectionDetail(ConnectionView):
-    used_by: list[str]
-
-
-class ConnectionChanged(Applied):
-    drafted: list[str]
-    """Syncs that became drafts because the connection now points elsewhere."""
-
-
-class ConnectionTest(View):
-    ok: bool
-    sync: str
-    """The sync that was previewed to find out."""
-    findings: list[Finding]

@@ -1,0 +1,16 @@
+"""The console keeps nothing between requests, so any number of replicas may serve them."""
+
+from waybill.broker import Broker
+from waybill.leases import Leases
+from waybill.service import Service
+from waybill.store import Store
+from waybill_console.api import mount
+from waybill_console.operations import Console
+
+
+def setup(service: Service) -> None:
+    settings = service.settings
+    settings.required("admin_token")
+    # Only MongoDB decides readiness: people need the console most while RabbitMQ or Redis is down.
+    store = Store.of(service, settings.keyring())
+    mount(service.app, Console(store, Broker.of(service), Leases.of(service), settings))

@@ -1,0 +1,29 @@
+"""Everything that a person can do. The API and the pages both call these, and nothing else.
+
+An operation takes the caller first, checks the role and the workspace, writes the audit line, and returns
+a view. It says no by raising Refusal.
+"""
+
+from waybill_console.operations.access import AccessOperations
+from waybill_console.operations.alerts import AlertOperations
+from waybill_console.operations.connections import ConnectionOperations
+from waybill_console.operations.dlq import DlqOperations
+from waybill_console.operations.overview import OverviewOperations
+from waybill_console.operations.pausing import PauseOperations
+from waybill_console.operations.publishing import PublishOperations
+from waybill_console.operations.runs import RunOperations
+from waybill_console.operations.trace import TraceOperations
+
+
+class Console(
+    AccessOperations,
+    AlertOperations,
+    ConnectionOperations,
+    DlqOperations,
+    OverviewOperations,
+    PauseOperations,
+    PublishOperations,
+    RunOperations,
+    TraceOperations,
+):
+    pass

@@ -1,0 +1,165 @@
+"""Who gets in: tokens, workspaces, the audit log, and the keys that guard what is stored."""
+
+import hmac
+import secrets
+
+from waybill import clock
+from waybill.models.base import Name
+from waybill.models.sync import Workspace
+from waybill_console.errors import Code, Refusal
+from waybill_console.operations.base import Operations, after_id, not_found, owner_of
+from waybill_console.requests import (
+    AuditQuery,
+    Owner,
+    OwnerPage,
+    Page,
+    TokenRequest,
+    WorkspaceChange,
+    WorkspaceRequest,
+)
+from waybill_console.roles import DEFAULT_WORKSPACE, EVERY_WORKSPACE, FIRST_ADMIN, Caller, Role, needs
+from waybill_console.store.tokens import Token, token_hash, token_id
+from waybill_console.views.access import AuditView, Me, NewToken, Rotation, TokenView, WorkspaceView
+from waybill_console.views.base import Done
+
+
+class AccessOperations(Operations):
+    _has_default = False
+
+    async def authenticate(self, secret: str, workspace: str | None) -> Caller:
+        """The caller who shows this token and asks for this workspace, if any."""
+        shown = token_hash(secret)
+        if hmac.compare_digest(shown, token_hash(self._settings.required("admin_token"))):
+            return Caller(FIRST_ADMIN, Role.PLATFORM_ADMIN, await self._pick(workspace), FIRST_ADMIN)
+        token = await self._tokens.with_hash(shown) if secret else None
+        if token is None:
+            raise Refusal(Code.UNAUTHENTICATED, "The token is missing or unknown. Check WAYBILL_TOKEN.")
+        if token.revoked_at or (token.expires_at and token.expires_at <= clock.now()):
+            what = "was revoked" if token.revoked_at else "has expired"
+            raise Refusal(Code.UNAUTHENTICATED, f"The token {what}. Ask an admin for a new one.")
+        if token.workspace and workspace not in (None, token.workspace):
+            raise Refusal(
+                Code.FORBIDDEN, f"This token opens only workspace {token.workspace}. Name no other."
+            )
+        return Caller(
+            token.id, token.role, token.workspace or await self._pick(workspace), token.person, token.issuers
+        )
+
+    @needs(Role.VIEWER)
+    async def show_me(self, caller: Caller) -> Me:
+        """Whose token this is."""
+        return Me(id=caller.id, role=caller.role, workspace=caller.scope)
+
+    @needs(Role.VIEWER)
+    async def list_workspaces(self, caller: Caller, request: Page) -> list[WorkspaceView]:
+        """Every workspace for a platform admin, and the token's own for anyone else."""
+        if caller.role is Role.PLATFORM_ADMIN:
+            return [
+                _workspace_view(one)
+                for one in await self._store.workspaces.page(request.after, request.limit)
+            ]
+        own = await self._workspace(caller.workspace)
+        return [_workspace_view(own)] if own.id > (request.after or "") else []
+
+    @needs(Role.PLATFORM_ADMIN)
+    async def create_workspace(self, caller: Caller, request: WorkspaceRequest) -> WorkspaceView:
+        """Adds a tenant, with an encryption key of its own."""
+        name, required = request.name, request.requires_approval
+        if not await self._store.workspaces.create(name, clock.now(), requires_approval=required):
+            raise Refusal(Code.CONFLICT, f"There is already a workspace {name}. Choose another name.")
+        await self._audit.record(name, caller.id, "workspace.create", name, _approval(required))
+        return _workspace_view(await self._workspace(name))
+
+    @needs(Role.PLATFORM_ADMIN)
+    async def change_workspace(self, caller: Caller, name: Name, request: WorkspaceChange) -> WorkspaceView:
+        """Switches the need for a second person's approval on or off."""
+        if await self._store.workspaces.set_requires_approval(name, request.requires_approval):
+            await self._audit.record(
+                name, caller.id, "workspace.change", name, _approval(request.requires_approval)
+            )
+        return _workspace_view(await self._workspace(name))
+
+    @needs(Role.ADMIN)
+    async def list_tokens(self, caller: Caller, request: OwnerPage) -> list[TokenView]:
+        """Tokens by name, revoked and expired ones too."""
+        owner = {"workspace": owner_of(caller, request)} if caller.scope or request.platform else {}
+        after = request.after if request.platform else after_id(caller, request.after)
+        return [_token_view(token) for token in await self._tokens.page(owner, after, request.limit)]
+
+    @needs(Role.ADMIN)
+    async def create_token(self, caller: Caller, request: TokenRequest) -> NewToken:
+        """Makes a token and shows it once. Only a platform admin can bring in a second person."""
+        caller.require(request.role)
+        workspace = None if request.role is Role.PLATFORM_ADMIN else caller.workspace
+        id, secret, now = token_id(workspace, request.name), f"wb_{secrets.token_urlsafe(32)}", clock.now()
+        token = Token(
+            id=id,
+            workspace=workspace,
+            name=request.name,
+            hash=token_hash(secret),
+            role=request.role,
+            person=id if caller.role is Role.PLATFORM_ADMIN else caller.person,
+            issuers=(caller.id, *caller.issuers),
+            created_at=now,
+            expires_at=now + request.expires_in if request.expires_in else None,
+        )
+        if id == FIRST_ADMIN or not await self._tokens.add(token):
+            raise Refusal(Code.CONFLICT, f"There is, or was, a token {id}. Choose another name.")
+        await self._audit.record(workspace, caller.id, "token.create", token.name, token.role)
+        return NewToken(**dict(_token_view(token)), token=secret)
+
+    @needs(Role.ADMIN)
+    async def revoke_token(self, caller: Caller, name: Name, request: Owner) -> Done:
+        """Revokes a token, with effect from the next request."""
+        workspace = owner_of(caller, request)
+        id = token_id(workspace, name)
+        if id == FIRST_ADMIN:
+            raise Refusal(Code.CONFLICT, "That token is a setting. Change WAYBILL_ADMIN_TOKEN instead.")
+        if await self._tokens.revoke_if_valid(id, clock.now()):
+            await self._audit.record(workspace, caller.id, "token.revoke", name, "")
+            return Done(message=f"Revoked {id}.")
+        if await self._tokens.get(id) is None:
+            raise not_found(f"token {id}", "waybill token list")
+        return Done(changed=False, message=f"{id} is already revoked.")
+
+    @needs(Role.ADMIN)
+    async def list_audit(self, caller: Caller, request: AuditQuery) -> list[AuditView]:
+        """Who did what, newest first."""
+        lines = await self._audit.page(caller.scope, request.subject, request.after, request.limit)
+        return [AuditView.model_validate(dict(line)) for line in lines]
+
+    @needs(Role.PLATFORM_ADMIN)
+    async def rotate_keys(self, caller: Caller) -> Rotation:
+        """Wraps every workspace's key in the first of WAYBILL_ENCRYPTION_KEYS. No delivery key changes."""
+        count = await self._store.workspaces.rewrap_keys()
+        await self._store.platform_key.rewrap()
+        await self._audit.record(None, caller.id, "keys.rotate", "keys", f"{count} workspaces")
+        return Rotation(
+            rewrapped=count,
+            message="The first of WAYBILL_ENCRYPTION_KEYS now opens everything. Remove the others.",
+        )
+
+    async def _pick(self, workspace: str | None) -> str | None:
+        if not self._has_default:
+            await self._store.workspaces.create(DEFAULT_WORKSPACE, clock.now())
+            self._has_default = True
+        if workspace in (None, DEFAULT_WORKSPACE):
+            return DEFAULT_WORKSPACE
+        return None if workspace == EVERY_WORKSPACE else (await self._workspace(str(workspace))).id
+
+    async def _workspace(self, name: str) -> Workspace:
+        if workspace := await self._store.workspaces.get(name):
+            return workspace
+        raise not_found(f"workspace {name}", "waybill workspace list")
+
+
+def _approval(required: bool) -> str:
+    return "requires approval" if required else "requires no approval"
+
+
+def _workspace_view(workspace: Workspace) -> WorkspaceView:
+    return WorkspaceView.model_validate(dict(workspace) | {"name": workspace.id})
+
+
+def _token_view(token: Token) -> TokenView:
+    return TokenView.model_validate(dict(token) | {"created_by": token.issuers[0]})

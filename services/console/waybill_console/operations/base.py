@@ -1,0 +1,76 @@
+"""What all operations stand on."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from redis.exceptions import RedisError
+
+from waybill.broker import Broker
+from waybill.leases import Leases
+from waybill.models.base import Document, scoped
+from waybill.models.sync import Sync
+from waybill.settings import Settings
+from waybill.store import Store
+from waybill.store.paging import page
+from waybill_console.errors import Code, Refusal
+from waybill_console.requests import Owner
+from waybill_console.roles import Caller, Role
+from waybill_console.store.audit import Audit
+from waybill_console.store.tokens import Tokens
+from waybill_console.views.runs import ParkedRecord
+
+SHOWN_MAX = 100
+_REDIS_SECONDS = 2
+
+
+class Operations:
+    def __init__(self, store: Store, broker: Broker, leases: Leases, settings: Settings) -> None:
+        self._store, self._broker, self._leases, self._settings = store, broker, leases, settings
+        self._tokens, self._audit = Tokens(store.database), Audit(store.database)
+
+    async def _record(self, caller: Caller, action: str, subject: str, detail: str = "") -> None:
+        await self._audit.record(caller.workspace, caller.id, action, subject, detail)
+
+    async def _sync(self, caller: Caller, name: str) -> Sync:
+        if sync := await self._store.syncs.get(scoped(caller.workspace, name)):
+            return sync
+        raise not_found(f"sync {name} in workspace {caller.workspace}", "waybill sync list")
+
+    async def _parked(self, workspace: str, entry: str) -> tuple[list[ParkedRecord], int]:
+        """The first of a DLQ entry's parked records, and how many it has."""
+        receipts, vault = self._store.receipts, await self._store.workspaces.vault(workspace)
+        first, count = await asyncio.gather(
+            receipts.parked(vault, entry, SHOWN_MAX), receipts.count_parked(entry)
+        )
+        return [
+            ParkedRecord(id=one.id, reason=one.note, at=datetime.fromtimestamp(one.at, UTC)) for one in first
+        ], count
+
+    async def _runners(self) -> int | None:
+        """None when Redis does not answer."""
+        try:
+            return len(await asyncio.wait_for(self._leases.runners(), _REDIS_SECONDS))
+        except (RedisError, OSError):
+            return None
+
+
+def not_found(what: str, listing: str) -> Refusal:
+    return Refusal(Code.NOT_FOUND, f"There is no {what}. See what there is with: {listing}")
+
+
+def owner_of(caller: Caller, request: Owner) -> str | None:
+    """The caller's workspace, or None for the platform, whose things only a platform admin may touch."""
+    if not request.platform:
+        return caller.workspace
+    caller.require(Role.PLATFORM_ADMIN)
+    return None
+
+
+def after_id(caller: Caller, after: str | None) -> str | None:
+    """Within one workspace, a name will do for an id."""
+    return scoped(caller.scope, after) if after and caller.scope and "/" not in after else after
+
+
+def position_of(item: Document, at: datetime) -> str | None:
+    """The store's name for the place after `item` in a list by time: where a page that ends with it leads."""
+    return page([item, item], 1, lambda _: at).next

@@ -1,0 +1,108 @@
+"""The DLQ: looking at entries, and replaying or discarding them singly or in bulk."""
+
+from collections.abc import Awaitable, Callable
+from functools import cached_property, partial
+
+from waybill import clock
+from waybill.dlq import Dlq, ReplayRefusedError, SyncBusyError
+from waybill.models.dlq import Entry, Selection
+from waybill_console.errors import Code, Refusal
+from waybill_console.operations.base import SHOWN_MAX, Operations, not_found, position_of
+from waybill_console.requests import DlqBulk, DlqFilter, DlqQuery, Id
+from waybill_console.roles import Caller, Role, needs
+from waybill_console.views.base import Done
+from waybill_console.views.health import DlqBulkResult, DlqDetail, DlqEntry, Replayed
+from waybill_console.views.runs import RunView
+
+
+class DlqOperations(Operations):
+    @needs(Role.VIEWER)
+    async def list_entries(self, caller: Caller, request: DlqQuery) -> list[DlqEntry]:
+        """Failed runs, partial runs and dead-lettered messages, newest first."""
+        last = await self._entry(caller, request.after) if request.after else None
+        after = position_of(last, last.at) if last else None
+        page = await self._dlq.page(_selection(caller, request), after=after, limit=request.limit)
+        return [DlqEntry.of(entry) for entry in page.items]
+
+    @needs(Role.VIEWER)
+    async def show_entry(self, caller: Caller, id: Id) -> DlqDetail:
+        """An entry with its parked records. `state` tells if it has left the list."""
+        entry = await self._entry(caller, id)
+        parked, count = await self._parked(entry.workspace, entry.id) if entry.workspace else ([], 0)
+        return DlqDetail(**dict(DlqEntry.of(entry)), parked=parked, parked_count=count)
+
+    @needs(Role.OPERATOR)
+    async def replay_entry(self, caller: Caller, id: Id) -> Replayed:
+        """Starts a retry, which takes the entry off the list if it succeeds."""
+        entry = await self._entry(caller, id)
+        try:
+            run = await self._dlq.replay(entry, caller.id)
+        except ReplayRefusedError as refusal:
+            code = Code.ALREADY_RUNNING if isinstance(refusal, SyncBusyError) else Code.CONFLICT
+            raise Refusal(code, str(refusal)) from None
+        await self._audit.record(entry.workspace, caller.id, "dlq.replay", entry.sync or id, id)
+        if run is None:
+            return Replayed(run=None, message="Published the message again.")
+        return Replayed(run=RunView.of(run, clock.now()), message=f"Started run {run.id}.")
+
+    @needs(Role.OPERATOR)
+    async def discard_entry(self, caller: Caller, id: Id) -> Done:
+        """Takes an entry off the list. Its records stay parked until a newer version lands."""
+        entry = await self._entry(caller, id)
+        if not await self._dlq.discard(entry):
+            return Done(changed=False, message=f"Entry {id} has already left the DLQ.")
+        await self._audit.record(entry.workspace, caller.id, "dlq.discard", entry.sync or id, id)
+        return Done(message=f"Discarded entry {id}.")
+
+    @needs(Role.OPERATOR)
+    async def replay_entries(self, caller: Caller, request: DlqBulk) -> DlqBulkResult:
+        """Marks every entry that matches for replay. The monitor starts them a few a second."""
+        replay = partial(self._dlq.replay_all, by=caller.id)
+        return await self._settle_all(caller, request, replay, "replay", "Queued the replay of")
+
+    @needs(Role.OPERATOR)
+    async def discard_entries(self, caller: Caller, request: DlqBulk) -> DlqBulkResult:
+        """Discards every entry that matches."""
+        return await self._settle_all(caller, request, self._dlq.discard_all, "discard", "Discarded")
+
+    async def _settle_all(
+        self,
+        caller: Caller,
+        request: DlqBulk,
+        settle: Callable[[Selection], Awaitable[int]],
+        verb: str,
+        done: str,
+    ) -> DlqBulkResult:
+        selection = _selection(caller, request)
+        first = await self._dlq.page(selection, limit=SHOWN_MAX)
+        count = await (self._dlq.count if request.dry_run else settle)(selection)
+        entries, changed = (
+            "1 entry" if count == 1 else f"{count:,} entries",
+            count > 0 and not request.dry_run,
+        )
+        if changed:
+            detail = f"{entries} of {selection.model_dump_json(exclude_none=True)}"
+            await self._audit.record(
+                caller.scope, caller.id, f"dlq.{verb}_all", request.sync or "dlq", detail
+            )
+        return DlqBulkResult(
+            changed=changed,
+            message=f"Would {verb} {entries}." if request.dry_run else f"{done} {entries}.",
+            dry_run=request.dry_run,
+            count=count,
+            entries=[DlqEntry.of(entry) for entry in first.items],
+        )
+
+    async def _entry(self, caller: Caller, id: str) -> Entry:
+        entry = await self._dlq.get(id, None)
+        if entry is None or not caller.sees(entry.workspace):
+            raise not_found(f"DLQ entry {id}", "waybill dlq list")
+        return entry
+
+    @cached_property
+    def _dlq(self) -> Dlq:
+        return Dlq(self._store, self._broker)
+
+
+def _selection(caller: Caller, request: DlqFilter) -> Selection:
+    return Selection(workspace=caller.scope, **request.model_dump(include=set(DlqFilter.model_fields)))

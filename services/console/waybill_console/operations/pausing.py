@@ -1,0 +1,67 @@
+"""A person's pause. It lies on top of the breaker's, so ending it never ends that one."""
+
+from datetime import UTC, datetime
+from functools import partial
+
+from waybill import clock
+from waybill.models.base import Name
+from waybill.models.sync import Pause, Sync, SyncState
+from waybill_console.errors import Code, Refusal
+from waybill_console.operations.syncs import Step, SyncOperations
+from waybill_console.requests import BulkNames
+from waybill_console.roles import Caller, Role, needs
+from waybill_console.views.syncs import BulkItem, SyncChanged, next_step
+
+_ON_HOLD = datetime(9999, 1, 1, tzinfo=UTC)
+"""A probe's time while a person's pause holds it back."""
+
+
+class PauseOperations(SyncOperations):
+    @needs(Role.OPERATOR)
+    async def pause_sync(self, caller: Caller, name: Name) -> SyncChanged:
+        """Stops everything, opt-outs included, at the next batch."""
+        return await self._command(caller, name, partial(_pause, caller))
+
+    @needs(Role.OPERATOR)
+    async def resume_sync(self, caller: Caller, name: Name) -> SyncChanged:
+        """Ends a pause that a person made. It publishes nothing."""
+        return await self._command(caller, name, _resume)
+
+    @needs(Role.OPERATOR)
+    async def pause_syncs(self, caller: Caller, request: BulkNames) -> list[BulkItem]:
+        """Pauses each of the syncs, with a result for each."""
+        return await self._bulk(
+            caller, [(name, partial(_pause, caller)) for name in request.names], request.dry_run
+        )
+
+    @needs(Role.OPERATOR)
+    async def resume_syncs(self, caller: Caller, request: BulkNames) -> list[BulkItem]:
+        """Resumes each of the syncs, with a result for each."""
+        return await self._bulk(caller, [(name, _resume) for name in request.names], request.dry_run)
+
+
+async def _pause(caller: Caller, sync: Sync) -> Step:
+    if sync.paused_by_person:
+        return Step(f"{sync.name} is already paused. {next_step(sync)}")
+    if sync.publication is None:
+        raise Refusal(Code.CONFLICT, f"{sync.name} was never published, so nothing runs. {next_step(sync)}")
+    pause = Pause(at=clock.now(), by=caller.id)
+    if breaker := sync.pause:
+        pause = breaker.model_copy(
+            update={"at": pause.at, "by": pause.by, "probe_at": breaker.probe_at and _ON_HOLD}
+        )
+    waiting = " Opt-outs wait until it is resumed." if sync.publication.carries_consent else ""
+    return Step(f"Paused {sync.name}.{waiting}", {"pause": pause}, "sync.pause")
+
+
+async def _resume(sync: Sync) -> Step:
+    pause, now = sync.pause, clock.now()
+    if pause is None and sync.state is SyncState.ACTIVE:
+        return Step(f"{sync.name} is already active.")
+    if pause is None or pause.by is None:
+        raise Refusal(Code.CONFLICT, f"No person has paused {sync.name}. {next_step(sync)}")
+    changes: dict[str, object] = {"pause": None, "changed_at": now}
+    if pause.failure:
+        changes = {"pause": pause.model_copy(update={"by": None, "probe_at": pause.probe_at and now})}
+    rest = next_step(sync.changed(now, **changes))
+    return Step(f"Ended the pause that {pause.by} put on {sync.name}. {rest}".strip(), changes, "sync.resume")

@@ -1,0 +1,134 @@
+"""Publishing binds exactly what was previewed. Every path to it passes the workspace's approval rule."""
+
+from functools import partial
+
+from waybill import clock
+from waybill.models.base import Name, scoped
+from waybill.models.preview import Report
+from waybill.models.sync import Approval, Binding, Identity, Publication, Sync, SyncState
+from waybill.store.previews import open_report
+from waybill_console.errors import Code, Refusal
+from waybill_console.operations.syncs import Step, SyncOperations
+from waybill_console.requests import BulkPublish, DeclineRequest, PublishRequest
+from waybill_console.roles import FIRST_ADMIN, Caller, Role, needs
+from waybill_console.views.syncs import BulkItem, SyncChanged, next_step
+
+
+class PublishOperations(SyncOperations):
+    @needs(Role.OPERATOR)
+    async def publish_sync(self, caller: Caller, name: Name, request: PublishRequest) -> SyncChanged:
+        """Publishes what was previewed and ends any pause, or asks for approval where that is required."""
+        return await self._command(caller, name, partial(self._publish, caller, request.digest))
+
+    @needs(Role.OPERATOR)
+    async def publish_syncs(self, caller: Caller, request: BulkPublish) -> list[BulkItem]:
+        """Publishes each of the syncs, with a result for each."""
+        commands = [(one.name, partial(self._publish, caller, one.digest)) for one in request.syncs]
+        return await self._bulk(caller, commands, request.dry_run)
+
+    @needs(Role.APPROVER)
+    async def approve_sync(self, caller: Caller, name: Name, request: PublishRequest) -> SyncChanged:
+        """Publishes what another person asked to publish."""
+
+        async def decide(sync: Sync) -> Step:
+            approval = _pending(sync)
+            requester = await self._tokens.get(approval.by)
+            if approval.by in caller.issuers or caller.person == (
+                requester.person if requester else approval.by
+            ):
+                raise Refusal(
+                    Code.FORBIDDEN,
+                    f"{approval.by} made this request, and your token counts as the same person. "
+                    "Ask an approver who got their token from a platform admin other than the requester.",
+                )
+            if request.digest != approval.digest:
+                raise Refusal(
+                    Code.STALE_DIGEST,
+                    f"The request is for another digest. Review it with: waybill sync preview {name}",
+                )
+            changes = _published(sync, await self._previewed(sync, approval.digest), approval.by)
+            detail = f"{approval.digest}, requested by {approval.by}"
+            return Step(f"Approved and published {name}.", changes, "sync.approve", detail)
+
+        return await self._command(caller, name, decide)
+
+    @needs(Role.APPROVER)
+    async def decline_sync(self, caller: Caller, name: Name, request: DeclineRequest) -> SyncChanged:
+        """Turns down the request to publish."""
+
+        async def decide(sync: Sync) -> Step:
+            message = f"Declined the request of {_pending(sync).by} to publish {name}."
+            return Step(message, {"approval": None}, "sync.decline", request.reason)
+
+        return await self._command(caller, name, decide)
+
+    async def _publish(self, caller: Caller, digest: str, sync: Sync) -> Step:
+        report = await self._previewed(sync, digest)
+        standing = _stands(sync, digest)
+        if standing and sync.state is SyncState.ACTIVE:
+            return Step(f"{sync.name} is already published.")
+        workspace = await self._store.workspaces.get(sync.workspace)
+        if workspace and not workspace.requires_approval:
+            return Step(
+                f"Published {sync.name}.", _published(sync, report, caller.id), "sync.publish", digest
+            )
+        if sync.approval and sync.approval.digest == digest:
+            return Step(f"{sync.name} is already awaiting approval. {next_step(sync)}")
+        if caller.id == FIRST_ADMIN:
+            raise Refusal(
+                Code.FORBIDDEN,
+                f"Workspace {sync.workspace} requires approval, and every token stems from {FIRST_ADMIN}, "
+                "so nobody could approve this. Publish with a token of the workspace.",
+            )
+        changes = {"approval": Approval(digest=digest, by=caller.id, at=clock.now()), "published": standing}
+        message = f"Asked for approval to publish {sync.name}. It is published when another person approves."
+        return Step(message, changes, "sync.request_approval", digest)
+
+    async def _previewed(self, sync: Sync, digest: str) -> Report:
+        """The report with that digest, if it is of the present rule and connections."""
+        store, again = self._store, f"Preview it again with: waybill sync preview {sync.name}"
+        preview = await store.previews.with_digest(sync.id, digest, clock.now())
+        report = preview and open_report(await store.workspaces.vault(sync.workspace), preview)
+        if not (report and report.binding):
+            raise Refusal(
+                Code.STALE_DIGEST, f"No preview of {sync.name} in the last day has this digest. {again}"
+            )
+        identities = {}
+        for end, bound in (("source", report.binding.source), ("destination", report.binding.destination)):
+            name = getattr(sync.rule, end).connection
+            if (connection := await store.connections.get(scoped(sync.workspace, name))) is None:
+                raise Refusal(Code.CONFLICT, f"Connection {name} is not in this workspace. Add it first.")
+            # A renewed secret keeps a standing publication; the next run proves that the account is the same.
+            account = connection.account or (bound.account if _stands(sync, digest) else "")
+            identities[end] = Identity(target=connection.target, account=account)
+        if Binding(rule=sync.rule, **identities).digest != digest:
+            raise Refusal(
+                Code.STALE_DIGEST,
+                f"{sync.name} or one of its connections has changed since that preview. {again}",
+            )
+        return report
+
+
+def _stands(sync: Sync, digest: str) -> bool:
+    return sync.published and sync.publication is not None and sync.publication.digest == digest
+
+
+def _pending(sync: Sync) -> Approval:
+    if sync.approval is None:
+        raise Refusal(Code.CONFLICT, f"{sync.name} is not awaiting approval. {next_step(sync)}".strip())
+    return sync.approval
+
+
+def _published(sync: Sync, report: Report, by: str) -> dict[str, object]:
+    binding, last, now = report.binding, sync.publication, clock.now()
+    assert binding is not None
+    publication = Publication(
+        **dict(binding),
+        generation=last.generation + (last.shape != binding.shape) if last else 1,
+        carries_consent=report.carries_consent,
+        often_empty=report.often_empty,
+        first_at=last.first_at if last else now,
+        at=now,
+        by=by,
+    )
+    return {"publication": publication, "published": True, "approval": None, "pause": None, "changed_at": now}

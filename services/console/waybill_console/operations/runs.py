@@ -1,0 +1,69 @@
+"""Starting, reading and cancelling runs."""
+
+from waybill import clock, dispatch
+from waybill.models.base import Name
+from waybill.models.run import Mode, Run, Trigger
+from waybill.models.sync import SyncState
+from waybill_console.errors import Code, Refusal
+from waybill_console.operations.base import Operations, not_found, position_of
+from waybill_console.requests import Id, RunQuery, RunRequest
+from waybill_console.roles import Caller, Role, needs
+from waybill_console.views.runs import RunDetail, RunView
+from waybill_console.views.syncs import next_step
+
+
+class RunOperations(Operations):
+    @needs(Role.OPERATOR)
+    async def run_sync(self, caller: Caller, name: Name, request: RunRequest) -> RunView:
+        """Queues a run of an active sync that has none open."""
+        trigger = Trigger.TEST if request.test else Trigger.MANUAL
+        mode = Mode.SAMPLE if request.test else Mode.FULL if request.full else Mode.CHANGES
+        while True:
+            sync, now = await self._sync(caller, name), clock.now()
+            if sync.state is not SyncState.ACTIVE:
+                raise Refusal(Code.CONFLICT, f"{name} is not active. {next_step(sync)}")
+            run = Run.of(sync, trigger, now, mode=mode, by=caller.id, allow_removal=request.allow_removal)
+            if await dispatch.start(self._store, self._broker, run):
+                chosen = [option for option, on in request if on]
+                await self._record(caller, "sync.run", name, ", ".join([run.id, *chosen]))
+                return RunView.of(run, now)
+            if other := await self._store.runs.open_of(sync.id):
+                raise Refusal(
+                    Code.ALREADY_RUNNING,
+                    f"{name} is already running: run {other.id} is {other.status}. "
+                    f"Follow it with: waybill run watch {other.id}",
+                )
+
+    @needs(Role.VIEWER)
+    async def list_runs(self, caller: Caller, name: Name, request: RunQuery) -> list[RunView]:
+        """A sync's runs, newest first."""
+        sync, after = await self._sync(caller, name), None
+        if request.after:
+            last = await self._run(caller, request.after)
+            after = position_of(last, last.created_at)
+        runs = await self._store.runs.history(
+            sync.id, after=after, limit=request.limit, withdrawals=request.withdrawals
+        )
+        return [RunView.of(run, clock.now()) for run in runs.items]
+
+    @needs(Role.VIEWER)
+    async def show_run(self, caller: Caller, id: Id) -> RunDetail:
+        """A run with its timeline and its parked records."""
+        run = await self._run(caller, id)
+        parked, count = await self._parked(run.workspace, run.entry) if run.counts.failed else ([], 0)
+        return RunDetail.of(run, clock.now(), parked=parked, parked_count=count)
+
+    @needs(Role.OPERATOR)
+    async def cancel_run(self, caller: Caller, id: Id) -> RunView:
+        """Ends a queued run at once, and asks a running one to stop. One that has ended stays as it is."""
+        run = await self._run(caller, id)
+        if run.open and not run.cancel_requested:
+            run = await self._store.runs.cancel(id, clock.now()) or run
+            await self._audit.record(run.workspace, caller.id, "run.cancel", run.sync, id)
+        return RunView.of(run, clock.now())
+
+    async def _run(self, caller: Caller, id: str) -> Run:
+        run = await self._store.runs.get(id)
+        if run is None or not caller.sees(run.workspace):
+            raise not_found(f"run {id}", "waybill run list NAME")
+        return run

@@ -1,0 +1,146 @@
+"""Reading syncs, and the one way in which a person's command changes one."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from waybill import clock
+from waybill.models.base import Name
+from waybill.models.progress import Cursor, CursorName
+from waybill.models.run import Mode
+from waybill.models.sync import Pause, Sync
+from waybill_console.errors import Code, Refusal
+from waybill_console.operations.base import Operations, after_id
+from waybill_console.requests import SyncQuery
+from waybill_console.roles import Caller, Role, needs
+from waybill_console.views.base import Done
+from waybill_console.views.runs import RunView
+from waybill_console.views.syncs import BulkItem, SyncChanged, SyncDetail, SyncView
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a command makes of a sync. With no changes, it was so already."""
+
+    message: str
+    changes: dict[str, Any] = field(default_factory=dict)
+    action: str = ""
+    detail: str = ""
+
+
+Decide = Callable[[Sync], Awaitable[Step]]
+
+
+class SyncOperations(Operations):
+    @needs(Role.VIEWER)
+    async def list_syncs(self, caller: Caller, request: SyncQuery) -> list[SyncView]:
+        """Syncs by name, each with its last run."""
+        after = after_id(caller, request.after)
+        syncs = await self._store.syncs.page(
+            caller.scope, after, request.limit, request.state, request.search
+        )
+        return await asyncio.gather(*map(self._view, syncs))
+
+    @needs(Role.VIEWER)
+    async def show_sync(self, caller: Caller, name: Name) -> SyncDetail:
+        """A sync with its rule, its publication and its cursors."""
+        return await self._detail(await self._sync(caller, name))
+
+    @needs(Role.OPERATOR)
+    async def accept_gap(self, caller: Caller, name: Name) -> SyncChanged:
+        """Lets the cursor pass records that the source counts and does not give."""
+
+        async def decide(sync: Sync) -> Step:
+            gaps = [cursor.gap for cursor in (await self._cursors(sync)).values() if cursor.gap]
+            if not gaps:
+                raise Refusal(Code.CONFLICT, f"No cursor of {name} has a gap, so there is nothing to accept.")
+            if sync.gap_accepted_at and all(gap.found_at <= sync.gap_accepted_at for gap in gaps):
+                return Step(f"The gap of {name} is already accepted. The next run moves past it.")
+            message = f"Accepted the gap of {name}. The next run moves past it."
+            detail = "; ".join(f"{gap.seen} of {gap.expected} records came" for gap in gaps)
+            return Step(message, {"gap_accepted_at": clock.now()}, "sync.accept_gap", detail)
+
+        return await self._command(caller, name, decide)
+
+    @needs(Role.ADMIN)
+    async def delete_sync(self, caller: Caller, name: Name) -> Done:
+        """Deletes a sync with its runs and its receipts. What it delivered stays at the destination."""
+        store, now = self._store, clock.now()
+        # Stopped first and deleted last, so that a deletion that breaks off can be repeated.
+        while True:
+            stop = {"published": False, "approval": None, "pause": Pause(at=now, by=caller.id)}
+            sync = (await self._sync(caller, name)).changed(now, **stop)
+            if not await store.syncs.save_if_unchanged(sync):
+                continue
+            if run := await store.runs.open_of(sync.id):
+                await store.runs.cancel(run.id, now)
+            if sync.publication:
+                await store.retired.retire(sync.publication.ledger(sync.nonce), now)
+            await asyncio.gather(store.runs.delete_of(sync.id), store.previews.delete_of(sync.id))
+            if await store.syncs.delete_if_unchanged(sync):
+                await self._record(caller, "sync.delete", name)
+                return Done(message=f"Deleted {name}. What it delivered stays at the destination.")
+
+    async def _command(self, caller: Caller, name: str, decide: Decide) -> SyncChanged:
+        sync, step = await self._change(caller, name, decide)
+        return SyncChanged(**dict(await self._detail(sync)), changed=bool(step.changes), message=step.message)
+
+    async def _bulk(
+        self, caller: Caller, commands: Sequence[tuple[str, Decide]], dry_run: bool
+    ) -> list[BulkItem]:
+        async def one(name: str, decide: Decide) -> BulkItem:
+            try:
+                sync, step = await self._change(caller, name, decide, dry_run)
+            except Refusal as refusal:
+                return BulkItem(
+                    name=name, state=None, changed=False, message=str(refusal), error=refusal.error
+                )
+            return BulkItem(
+                name=name, state=sync.state, changed=bool(step.changes), message=step.message, error=None
+            )
+
+        return await asyncio.gather(*(one(name, decide) for name, decide in dict(commands).items()))
+
+    async def _change(
+        self, caller: Caller, name: str, decide: Decide, dry_run: bool = False
+    ) -> tuple[Sync, Step]:
+        """Decides afresh whenever someone else changed the sync first."""
+        while True:
+            before = await self._sync(caller, name)
+            step = await decide(before)
+            after = before.changed(clock.now(), **step.changes) if step.changes else before
+            if dry_run or not step.changes:
+                return after, step
+            if await self._save(before, after):
+                await self._record(caller, step.action, name, step.detail)
+                return after, step
+
+    async def _save(self, before: Sync, after: Sync) -> bool:
+        store, old, new = self._store, before.publication, after.publication
+        if new is None or new is old:
+            return await store.syncs.save_if_unchanged(after)
+        # In this order a crash may keep receipts that nobody needs, and never purges those in use.
+        ledger = new.ledger(after.nonce)
+        await store.retired.unretire(ledger)
+        if not await store.syncs.save_if_unchanged(after):
+            return False
+        if old and old.ledger(after.nonce) != ledger:
+            await store.retired.retire(old.ledger(after.nonce), new.at)
+        if (run := await store.runs.open_of(after.id)) and run.mode is Mode.WITHDRAWALS:
+            await store.runs.cancel(run.id, new.at)
+        return True
+
+    async def _view(self, sync: Sync) -> SyncView:
+        run = await self._store.runs.get(sync.last_run_id) if sync.last_run_id else None
+        return SyncView.of(sync, RunView.of(run, clock.now()) if run else None)
+
+    async def _detail(self, sync: Sync) -> SyncDetail:
+        view, cursors = await asyncio.gather(self._view(sync), self._cursors(sync))
+        return SyncDetail.around(view, sync, cursors)
+
+    async def _cursors(self, sync: Sync) -> dict[CursorName, Cursor]:
+        if not (sync.publication and (progress := await self._store.progress.get(sync.id))):
+            return {}
+        ledger = sync.publication.ledger(sync.nonce)
+        return {name: cursor for name, cursor in progress.cursors.items() if cursor.ledger == ledger}

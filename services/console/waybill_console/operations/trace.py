@@ -1,0 +1,64 @@
+"""What happened to one record, as its receipt tells it."""
+
+from datetime import UTC, datetime
+
+from waybill.models.base import Name
+from waybill.models.receipt import Outcome, Receipt
+from waybill_console.operations.base import Operations
+from waybill_console.requests import TraceQuery
+from waybill_console.roles import Caller, Role, needs
+from waybill_console.views.syncs import Trace
+
+_DECISIONS = {
+    Outcome.WRITTEN: "The destination confirmed this version",
+    Outcome.WITHDRAWN: "Consent was withdrawn, and the withdrawal was carried",
+    Outcome.DELETED: "The record left the source, and its deletion was carried",
+    Outcome.REFUSED: "It was not sent, for lack of provable consent",
+    Outcome.SKIPPED: "It was left out",
+    Outcome.PARKED: "The destination refused it, so it is parked until it changes or is replayed",
+    Outcome.IN_DOUBT: "A write was never confirmed, so a later attempt sends the record's current state",
+    Outcome.WITHDRAWAL_FAILED: "Its withdrawal has not been carried yet, and is tried again",
+}
+
+
+class TraceOperations(Operations):
+    @needs(Role.VIEWER)
+    async def trace_record(self, caller: Caller, name: Name, request: TraceQuery) -> Trace:
+        """Which version of a record was read, what was decided and why, when, and by which run."""
+        sync, id = await self._sync(caller, name), request.record_id.strip()
+        if id.startswith("gid://"):
+            id = id.partition("?")[0].rpartition("/")[2]
+        why = "the sync was never published. Preview it and publish it"
+        if sync.publication:
+            vault = await self._store.workspaces.vault(sync.workspace)
+            if found := await self._store.receipts.lookup(vault, sync.publication.ledger(sync.nonce), [id]):
+                return _trace(name, found[0])
+            why = (
+                "no run has met this id, or it was deleted over a week ago. "
+                f"Check the id, or look at every record with: waybill sync run {name} --full"
+            )
+        return Trace(sync=name, record_id=id, outcome=None, explanation=f"The record was never read: {why}")
+
+
+def _trace(sync: str, receipt: Receipt) -> Trace:
+    updated_at, read_at = receipt.version
+    return Trace(
+        sync=sync,
+        record_id=receipt.id,
+        outcome=receipt.outcome,
+        explanation=": ".join(filter(None, [_DECISIONS[receipt.outcome], receipt.note.rstrip(".")])) + ".",
+        version=updated_at,
+        read_at=_instant(read_at),
+        decided_at=_instant(receipt.at),
+        run_id=receipt.run,
+        revision=receipt.revision,
+        sent=receipt.sent,
+        parked_reason=receipt.note if receipt.outcome is Outcome.PARKED else None,
+        dlq_entry=receipt.entry,
+        in_doubt_at=_instant(receipt.doubt[1]) if receipt.doubt else None,
+        recheck_at=_instant(receipt.recheck_at),
+    )
+
+
+def _instant(seconds: float | None) -> datetime | None:
+    return datetime.fromtimestamp(seconds, UTC) if seconds else None

@@ -1,0 +1,1 @@
+"""The collections that only the console uses."""

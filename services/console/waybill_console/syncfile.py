@@ -1,0 +1,184 @@
+"""Checks a whole sync file at once, without I/O, so that a wrong one changes nothing."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, islice
+from typing import Any, get_args
+
+import structlog
+from pydantic import SecretStr, TypeAdapter, ValidationError
+
+from waybill.crypto import digest
+from waybill.models.base import Name
+from waybill.models.rule import Endpoint, Rule
+from waybill_connectors.connector import Connector, ConnectorSettings, connector_names, connector_type
+from waybill_console.errors import Code, Path, Problem, Refusal, invalid
+from waybill_console.problems import MAPPING_RULE, NAME_RULE, PROBLEMS_MAX, explain, hint
+from waybill_console.requests import BULK_MAX, ApplyRequest
+
+log = structlog.get_logger()
+
+_NAME: TypeAdapter[str] = TypeAdapter(Name)
+
+
+@cache
+def installed(name: str) -> type[Connector[Any]] | None:
+    """None for a connector that is not registered, or that fails to load."""
+    try:
+        return connector_type(name)
+    except Exception:
+        log.exception("connector not loaded", connector=name)
+        return None
+
+
+def secret_keys(settings_type: type[ConnectorSettings]) -> list[str]:
+    fields = settings_type.model_fields.items()
+    return [key for key, field in fields if SecretStr in (field.annotation, *get_args(field.annotation))]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A connection as it was written."""
+
+    type: str
+    settings: ConnectorSettings
+
+    @property
+    def target(self) -> str:
+        return digest([self.type, self.settings.public()])
+
+
+class SyncFile:
+    """Raises a Refusal that lists every problem. `stored` has each stored connection's type, by name."""
+
+    def __init__(self, request: ApplyRequest, stored: Mapping[str, str]) -> None:
+        self.connections: dict[str, Wanted] = {}
+        self.rules: dict[str, Rule] = {}
+        self._types: dict[str, object] = dict(stored)
+        found = chain(
+            (
+                Problem(path=(key,), message=f"unknown key; {hint(key, ['connections', 'syncs'])}")
+                for key in request.model_extra or ()
+            ),
+            self._section("connections", request.connections),
+            self._section("syncs", request.syncs),
+        )
+        problems = list(islice(found, PROBLEMS_MAX))
+        if len(problems) == PROBLEMS_MAX:
+            message = f"Nothing was changed. Fix these first {PROBLEMS_MAX} problems and try again."
+            raise Refusal(Code.INVALID, message, problems)
+        if problems:
+            raise invalid(problems)
+
+    def _section(self, section: str, entries: object) -> Iterator[Problem]:
+        if entries is None:
+            return
+        if not isinstance(entries, dict):
+            yield Problem(path=(section,), message=f"write each of the {section} under its name")
+            return
+        if len(entries) > BULK_MAX:
+            yield Problem(path=(section,), message=f"a file holds at most {BULK_MAX:,} {section}; split it")
+            return
+        check = self._connection if section == "connections" else self._sync
+        for name, written in entries.items():
+            try:
+                _NAME.validate_python(name)
+            except ValidationError:
+                yield Problem(path=(section, name), message=NAME_RULE)
+            if isinstance(written, dict):
+                yield from check(name, written, (section, name))
+            else:
+                yield Problem(path=(section, name), message=MAPPING_RULE)
+
+    def _connection(self, name: str, written: dict[str, Any], at: Path) -> Iterator[Problem]:
+        self._types[name] = written.get("type")
+        try:
+            self.connections[name] = check_connection(written, at)
+        except Refusal as refusal:
+            yield from refusal.error.problems
+
+    def _sync(self, name: str, written: dict[str, Any], at: Path) -> Iterator[Problem]:
+        # Each end is checked even when the rest is wrong, so that one answer lists everything.
+        normalized = dict(written)
+        for end in ("source", "destination"):
+            with suppress(ValidationError):  # the rule's own check, below, reports it
+                yield from self._end(end, Endpoint.model_validate(written.get(end)), normalized, at)
+        try:
+            self.rules[name] = Rule.model_validate(normalized)
+        except ValidationError as error:
+            yield from explain(error, Rule, normalized, at)
+
+    def _end(self, end: str, endpoint: Endpoint, rule: dict[str, Any], at: Path) -> Iterator[Problem]:
+        """Also writes the stream's options back into `rule` in their one spelling."""
+        name = endpoint.connection
+        if name not in self._types:
+            fix = hint(name, self._types) if self._types else "add it under connections"
+            message = f"neither the file nor the workspace has a connection {name}; {fix}"
+            yield Problem(path=(*at, end, "connection"), message=message)
+            return
+        kind = self._types[name]
+        connector = installed(kind) if isinstance(kind, str) and kind in connector_names() else None
+        if connector is None:
+            yield Problem(path=(*at, end, "connection"), message=f"fix the type of connection {name} first")
+            return
+        streams: Mapping[str, Any] = connector.sources if end == "source" else connector.destinations
+        if not streams:
+            message = f"a {kind} connection cannot be a {end}; name another connection"
+            yield Problem(path=(*at, end, "connection"), message=message)
+            return
+        if (stream := streams.get(endpoint.stream)) is None:
+            message = f"{kind} has no {end} stream {endpoint.stream}; {hint(endpoint.stream, streams)}"
+            yield Problem(path=(*at, end, "stream"), message=message)
+            return
+        try:
+            options = stream.options_type.model_validate(endpoint.options)
+        except ValidationError as error:
+            yield from explain(error, stream.options_type, endpoint.options, (*at, end))
+        else:
+            # Without defaults, so that an option added by a later version changes no digest.
+            chosen = options.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+            rule[end] = {"connection": name, "stream": endpoint.stream, **chosen}
+        if end == "source" and stream.fields is not None:
+            for path, field in _source_fields(rule):
+                if not any(known == field or known.startswith(f"{field}.") for known in stream.fields):
+                    message = f"{endpoint.stream} have no field {field[:200]}; {hint(field, stream.fields)}"
+                    yield Problem(path=(*at, *path), message=message)
+
+
+def _source_fields(rule: dict[str, Any]) -> Iterator[tuple[Path, str]]:
+    mapping, conditions = rule.get("mapping"), rule.get("filter")
+    for key, origin in mapping.items() if isinstance(mapping, dict) else ():
+        if isinstance(origin, str):
+            yield ("mapping", key), origin
+        elif isinstance(origin, dict) and isinstance(origin.get("from"), str):
+            yield ("mapping", key, "from"), origin["from"]
+    for key in conditions if isinstance(conditions, dict) else ():
+        yield ("filter", key), key
+
+
+def check_connection(written: Mapping[str, Any], at: Path = ()) -> Wanted:
+    """Raises a Refusal that lists every problem."""
+    kind, names = written.get("type"), connector_names()
+    if not isinstance(kind, str) or kind not in names:
+        what = "this key is required" if kind is None else "unknown type"
+        raise invalid([Problem(path=(*at, "type"), message=f"{what}; {hint(kind, names)}")])
+    if (connector := installed(kind)) is None:
+        message = f"the {kind} connector failed to load; ask the platform team to check the console's log"
+        raise invalid([Problem(path=(*at, "type"), message=message)])
+    settings = {key: value for key, value in written.items() if key != "type"}
+    try:
+        return Wanted(kind, connector.settings_type.model_validate(settings))
+    except ValidationError as error:
+        # A connector's own message might quote what it was given.
+        secrets = [str(settings[key]) for key in secret_keys(connector.settings_type) if settings.get(key)]
+        problems = islice(explain(error, connector.settings_type, settings, at), PROBLEMS_MAX)
+        raise invalid([_without(secrets, problem) for problem in problems]) from None
+
+
+def _without(secrets: list[str], problem: Problem) -> Problem:
+    # The shortest would match by chance, and are no credentials.
+    if any(len(secret) >= 8 and secret in problem.message for secret in secrets):
+        return Problem(path=problem.path, message="the connector refuses this value; check it")
+    return problem

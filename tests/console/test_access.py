@@ -1,0 +1,111 @@
+import asyncio
+from dataclasses import replace
+
+import pytest
+from cryptography.fernet import Fernet
+
+from tests.console.harness import KEY, running, sync_file
+from waybill_console.store.tokens import Tokens
+
+SYNC = "/syncs/newsletter"
+
+
+@pytest.fixture
+async def guarded(console):
+    """The admin of a workspace that requires approval, who has asked to publish."""
+    owner = await console.workspace(requires_approval=True)
+    await owner.apply()
+    assert (await owner.publish())["state"] == "awaiting_approval"
+    return owner
+
+
+async def requested(client):
+    return {"digest": (await client.stored()).approval.digest}
+
+
+async def test_a_second_person_publishes_what_was_requested(guarded):
+    approver, request = await guarded.member("approver"), await requested(guarded)
+    await approver.refused(409, "POST", f"{SYNC}/approve", {"digest": "another"})
+    assert (await approver.post(f"{SYNC}/approve", request))["state"] == "active"
+    assert (await guarded.publish())["state"] == "active"
+    lines = await guarded.get("/audit", subject="newsletter")
+    assert [(line["action"], line["by"].partition("/")[2]) for line in lines] == [
+        ("sync.approve", "approver"),
+        ("sync.request_approval", "owner"),
+        ("sync.create", "owner"),
+    ]
+
+
+async def test_no_path_gets_round_approval(guarded):
+    request = await requested(guarded)
+    deputy = await guarded.member("admin", "deputy", by_platform=False)
+    for accomplice in (guarded, deputy, await deputy.member("approver", by_platform=False)):
+        await accomplice.refused(403, "POST", f"{SYNC}/approve", request)
+    await guarded.refused(403, "PATCH", f"/workspaces/{guarded.name}", {"requires_approval": False})
+    await guarded.refused(403, "POST", "/tokens", {"name": "root", "role": "platform_admin"})
+    await guarded.refused(409, "POST", f"{SYNC}/resume")
+    await guarded.refused(409, "POST", f"{SYNC}/run")
+    await deputy.post(f"{SYNC}/publish", request)
+    await guarded.post("/bulk/publish", {"syncs": [{"name": "newsletter", **request}]})
+    await guarded.post("/bulk/resume", {"names": ["newsletter"]})
+    await guarded.apply()
+    assert await guarded.state() == "awaiting_approval"
+    # Nor the other way about: the token asks, and its maker approves.
+    await guarded.post(f"{SYNC}/decline")
+    await deputy.post(f"{SYNC}/publish", request)
+    await guarded.refused(403, "POST", f"{SYNC}/approve", request)
+
+
+async def test_a_platform_admin_cannot_mint_their_own_approver(console, guarded):
+    request, there = await requested(guarded), {"workspace": guarded.name}
+    await guarded.post(f"{SYNC}/decline")
+    await console.refused(403, "POST", f"{SYNC}/publish", request, **there)
+    root = await guarded.member("platform_admin", f"root-{guarded.name}")
+    await root.post(f"{SYNC}/publish", request, **there)
+    minted = await root.member("approver", by_platform=False)
+    await minted.refused(403, "POST", f"{SYNC}/approve", request)
+    assert (await guarded.post(f"{SYNC}/approve", request))["state"] == "active"
+
+
+async def test_an_edit_drops_the_request(guarded):
+    approver, request = await guarded.member("approver"), await requested(guarded)
+    await guarded.apply(sync_file(schedule="1h"))
+    await approver.refused(409, "POST", f"{SYNC}/approve", request)
+    assert await guarded.state() == "draft"
+
+
+async def test_a_token_is_stored_hashed_and_ends_when_revoked_or_expired(shop):
+    viewer, brief = await shop.member("viewer"), await shop.member("viewer", "brief", expires_in="1ms")
+    assert (await viewer.get("/me"))["id"] == f"{shop.name}/viewer"
+    stored = await Tokens(shop.store.database).get(f"{shop.name}/viewer")
+    assert viewer.token not in f"{stored!r}{await shop.get('/tokens')}{await shop.get('/audit')}"
+    await shop.call("DELETE", "/tokens/viewer")
+    await asyncio.sleep(0.002)
+    for client in (viewer, brief, replace(shop, token="wb_unknown"), replace(shop, token="")):
+        await client.refused(401, "GET", "/me")
+    await shop.refused(409, "POST", "/tokens", {"name": "viewer", "role": "viewer"})
+
+
+async def test_a_platform_admin_starts_in_default_and_can_list_every_workspace(console, live):
+    assert await console.get("/me") == {"id": "admin", "role": "platform_admin", "workspace": "default"}
+    assert {"default", live.name} <= {one["name"] for one in await console.get("/workspaces", limit=1000)}
+    assert await console.get("/syncs") == []
+    assert f"{live.name}/newsletter" in [
+        one["id"] for one in await console.get("/syncs", workspace="*", limit=1000)
+    ]
+    await console.refused(422, "POST", "/apply", sync_file(), workspace="*")
+    await console.refused(404, "POST", "/apply", sync_file(), workspace="absent")
+
+
+async def test_after_a_rotation_the_old_key_can_go_and_no_delivery_key_changes(servers, namespace):
+    new, namespace = Fernet.generate_key().decode(), f"{namespace}_keys"
+    async with running(servers, namespace) as old:
+        await old.apply()
+        before = (await old.vault()).hash("x"), (await old.store.platform_key.vault()).hash("x")
+    async with running(servers, namespace, encryption_keys=new) as early:
+        assert "lacks the key" in (await early.refused(503, "GET", "/connections"))["message"]
+    async with running(servers, namespace, encryption_keys=f"{new},{KEY}") as both:
+        assert (await both.post("/keys/rotate"))["rewrapped"] == 1
+    async with running(servers, namespace, encryption_keys=new) as late:
+        assert (await late.get("/connections/shop"))["settings"] == {"shop": "example.myshopify.com"}
+        assert ((await late.vault()).hash("x"), (await late.store.platform_key.vault()).hash("x")) == before

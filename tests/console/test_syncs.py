@@ -1,0 +1,195 @@
+import asyncio
+import time
+
+import pytest
+
+from tests.console.harness import RULE, sync_file
+from waybill import clock, dispatch
+from waybill.broker import Broker, Queue, decode
+from waybill.failures import Failure
+from waybill.leases import Leases, connect_redis
+from waybill.models.progress import Cursor, CursorName, Gap
+from waybill.models.receipt import Outcome, Receipt
+from waybill.models.run import Mode, Run, Trigger
+from waybill.models.sync import Pause
+from waybill_console.operations import previews
+
+SYNC = "/syncs/newsletter"
+
+
+@pytest.fixture
+async def broker(console):
+    broker = Broker(console.settings)
+    yield broker
+    await broker.close()
+
+
+async def ledger(client):
+    sync = await client.stored()
+    return sync.publication.ledger(sync.nonce)
+
+
+async def trip_breaker(client, **more):
+    pause = Pause(at=clock.now(), failure=Failure.PROVIDER_UNAVAILABLE, detail="HTTP 503", **more)
+    assert await client.store.syncs.save_if_unchanged(
+        (await client.stored()).changed(clock.now(), pause=pause)
+    )
+
+
+async def test_a_preview_outlives_a_lost_message_and_shows_the_difference(live, broker, monkeypatch):
+    monkeypatch.setattr(previews, "_FIRST_RESEND", clock.SECOND / 5)
+    await live.apply(sync_file(mapping={"FIRSTNAME": "last_name"}))
+    redis = connect_redis(live.settings)
+    await Leases(redis, live.settings).announce("runner")
+    connection, channel = await broker.connect()
+    async with connection, redis:
+        asked, copies = asyncio.create_task(live.post(f"{SYNC}/preview")), []
+        async with (await channel.get_queue(broker.name(Queue.PREVIEWS))).iterator(no_ack=True) as messages:
+            while len(copies) < 2:
+                copies += [
+                    one for one in [decode((await anext(messages)).body)] if one.workspace == live.name
+                ]
+        digest = await live.report(await live.store.previews.get(copies[1].id))
+        preview = await asked
+        await Leases(redis, live.settings).depart("runner")
+    assert (preview["digest"], preview["total"]) == (digest, 3)
+    assert preview["difference"] == [
+        {"path": ["mapping", "FIRSTNAME", "from"], "published": "first_name", "previewed": "last_name"}
+    ]
+    assert (await live.post(f"{SYNC}/publish", {"digest": digest}))["state"] == "active"
+
+
+async def test_a_preview_says_when_no_runner_is_present_or_none_answers(live, monkeypatch):
+    monkeypatch.setattr(previews, "_PATIENCE", clock.SECOND / 5)
+    assert (await live.refused(504, "POST", f"{SYNC}/preview"))["code"] == "preview_timeout"
+    monkeypatch.undo()
+    monkeypatch.setattr(previews, "_FIRST_RESEND", clock.SECOND / 10)
+    assert (await live.refused(409, "POST", "/connections/crm/test"))["code"] == "no_runner"
+
+
+async def test_only_a_fresh_preview_of_the_present_rule_and_connections_is_published(shop):
+    async def is_stale(digest):
+        error = await shop.refused(409, "POST", f"{SYNC}/publish", {"digest": digest})
+        return error["code"] == "stale_digest" and await shop.state() == "draft"
+
+    await shop.apply()
+    assert await is_stale("0" * 32)
+    assert await is_stale(await shop.previewed(life=-clock.SECOND))
+    digest = await shop.previewed()
+    await shop.apply(sync_file(schedule="1h"))
+    assert await is_stale(digest)
+    digest = await shop.previewed()
+    await shop.post("/connections/crm/renew", {"secrets": {"api_key": "of-an-unknown-account"}})
+    assert await is_stale(digest)
+    await shop.previewed(account="another")
+    assert await is_stale(digest)
+
+
+async def test_the_generation_rises_only_when_records_would_be_written_differently(live):
+    first = (await live.get(SYNC))["publication"]
+    assert not (await live.publish())["changed"]
+    await live.apply(sync_file(schedule="1h"))
+    assert (await live.publish())["publication"]["generation"] == first["generation"]
+    await live.apply(sync_file(mapping={"LASTNAME": "last_name"}))
+    last = (await live.publish())["publication"]
+    assert (last["generation"], last["first_at"]) == (first["generation"] + 1, first["first_at"])
+
+
+async def test_a_ledger_is_retired_only_while_no_publication_uses_it(live):
+    first, retired = await ledger(live), live.store.retired
+    await live.publish(account="another")
+    second = await ledger(live)
+    assert (bool(await retired.get(first)), bool(await retired.get(second))) == (True, False)
+    await live.publish()
+    assert (bool(await retired.get(first)), bool(await retired.get(second))) == (False, True)
+
+
+async def test_publishing_cancels_a_withdrawals_only_run_which_history_leaves_out(live, broker):
+    await live.apply(sync_file(schedule="1h"))
+    run = Run.of(await live.stored(), Trigger.SCHEDULE, clock.now(), mode=Mode.WITHDRAWALS)
+    await dispatch.enqueue(live.store, broker, run)
+    await live.publish()
+    assert await live.get(f"{SYNC}/runs") == []
+    assert [one["status"] for one in await live.get(f"{SYNC}/runs", withdrawals="true")] == ["cancelled"]
+
+
+async def test_pause_and_resume_are_safe_to_repeat_and_say_that_opt_outs_wait(live):
+    paused = await live.post(f"{SYNC}/pause")
+    assert (paused["state"], (await live.stored()).next_run_at) == ("paused", None)
+    assert "Opt-outs are waiting" in paused["notes"][-1]
+    assert "already paused" in (await live.post(f"{SYNC}/pause"))["message"]
+    await live.refused(409, "POST", f"{SYNC}/run")
+    assert (await live.post(f"{SYNC}/resume"))["next_run_at"]
+    assert "already active" in (await live.post(f"{SYNC}/resume"))["message"]
+
+
+async def test_resuming_never_publishes(live):
+    await live.post(f"{SYNC}/pause")
+    await live.apply(sync_file(schedule="1h"))
+    assert (await live.post(f"{SYNC}/resume"))["state"] == "draft"
+
+
+async def test_only_publishing_ends_the_breakers_pause(live):
+    digest = await live.previewed()
+    await trip_breaker(live, probe_at=clock.now())
+    await live.refused(409, "POST", f"{SYNC}/resume")
+    await live.post(f"{SYNC}/pause")
+    due = await live.store.syncs.due_for_probe(clock.now() + clock.DAY, 100)
+    assert live.name not in [sync.workspace for sync in due]
+    resumed = await live.post(f"{SYNC}/resume")
+    assert (resumed["state"], resumed["pause"]["by"]) == ("paused", None)
+    assert "HTTP 503" in resumed["pause"]["failure"]["what_happened"]
+    assert (await live.stored()).pause.probe_at <= clock.now()
+    await live.post("/connections/crm/renew", {"secrets": {"api_key": "the-mended-key"}})
+    assert (await live.post(f"{SYNC}/publish", {"digest": digest}))["state"] == "active"
+
+
+async def test_a_bulk_command_answers_for_each_sync(live):
+    await live.apply({"syncs": {"other": RULE}})
+    request = {
+        "syncs": [{"name": "other", "digest": await live.previewed("other")}, {"name": "no", "digest": "0"}]
+    }
+    assert [one["state"] for one in await live.post("/bulk/publish", request)] == ["active", None]
+    names = {"names": ["newsletter", "other"]}
+    await live.post("/bulk/pause", names | {"dry_run": True})
+    assert await live.get("/syncs", state="paused") == []
+    await live.post("/bulk/pause", names)
+    assert len(await live.get("/syncs", state="paused")) == 2
+    assert [one["state"] for one in await live.post("/bulk/resume", names)] == ["active", "active"]
+
+
+async def test_a_gap_can_be_accepted_only_when_there_is_one(live):
+    await live.refused(409, "POST", f"{SYNC}/accept-gap")
+    id, gap = (await live.stored()).id, Gap(expected=1200, seen=900, until=clock.now(), found_at=clock.now())
+    await live.store.progress.raise_epoch(id, live.name, 1)
+    await live.store.progress.advance_if_owner(
+        id, 1, CursorName.SCHEDULED, Cursor(ledger=await ledger(live), gap=gap)
+    )
+    accepted = await live.post(f"{SYNC}/accept-gap")
+    assert accepted["cursors"][0]["gap"]["seen"] == 900
+    assert (await live.stored()).gap_accepted_at >= gap.found_at
+
+
+async def test_a_trace_tells_what_became_of_a_record_or_that_it_was_never_read(live):
+    now = time.time()
+    receipt = Receipt(
+        "42", Outcome.PARKED, (clock.now(), now), b"", 1, "r1", now, 1, note="bad phone", entry="r1"
+    )
+    await live.store.receipts.save_unless_newer(
+        await live.vault(), await ledger(live), "account", [receipt], []
+    )
+    trace = await live.get(f"{SYNC}/trace", record_id="gid://shopify/Customer/42")
+    assert (trace["outcome"], trace["run_id"], trace["parked_reason"]) == ("parked", "r1", "bad phone")
+    assert "never read" in (await live.get(f"{SYNC}/trace", record_id="43"))["explanation"]
+
+
+async def test_a_deleted_sync_leaves_nothing_to_one_of_the_same_name(live):
+    old, digest = await ledger(live), await live.previewed()
+    run = await live.post(f"{SYNC}/run")
+    await live.call("DELETE", SYNC)
+    assert await live.store.retired.get(old)
+    await live.refused(404, "GET", f"/runs/{run['id']}")
+    await live.apply()
+    await live.refused(409, "POST", f"{SYNC}/publish", {"digest": digest})
+    await live.publish()
+    assert await ledger(live) != old
