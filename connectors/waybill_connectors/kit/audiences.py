@@ -1,0 +1,114 @@
+"""What consent relies on in a destination that offers an `Audience`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from waybill.models.receipt import EMAIL, NO_CHANNEL
+from waybill_connectors.destination import Audience
+from waybill_connectors.kit.cases import ConformanceError, DestinationCase, require
+from waybill_connectors.kit.destinations import Check, send
+from waybill_connectors.kit.faults import Wire
+
+_STRANGER = "kit-stranger@example.com"
+
+
+async def looking_and_blocking_create_nobody(case: DestinationCase) -> None:
+    async with _open(case) as audience:
+        await audience.block(_STRANGER, EMAIL, unlist=True)
+        await audience.unblock(_STRANGER, EMAIL)
+        require(await audience.look(_STRANGER) is None, "block and unblock must not create a contact")
+
+
+async def a_block_outlasts_a_write_and_ends_only_when_lifted(case: DestinationCase) -> None:
+    address = await _mailable(case, 1)
+    async with _open(case) as audience:
+        for _ in range(2):
+            await audience.block(address, EMAIL, unlist=True)
+            standing = await audience.look(address)
+            require(standing and standing.blocked >= EMAIL, "block must leave the contact there, blocked")
+            require(standing and not standing.listed, "block must take the contact off the list when asked")
+        await send(case, await case.writes([1], 2))
+        require(await _blocked(audience, address), "write must never lift a block")
+        await audience.unblock(address, EMAIL)
+        require(not await _blocked(audience, address), "unblock must lift a block that nobody objected to")
+        await audience.block(address, NO_CHANNEL, unlist=True)
+        require(not await _blocked(audience, address), "block must touch only the channels that it is given")
+
+
+async def create_blocked_changes_no_contact_that_exists(case: DestinationCase) -> None:
+    address = await _mailable(case, 1)
+    async with _open(case) as audience:
+        require(await audience.create_blocked(_STRANGER, EMAIL), "create_blocked must be true of a new one")
+        require(await _blocked(audience, _STRANGER), "create_blocked must make a blocked contact")
+        require(
+            not await audience.create_blocked(address, EMAIL), "create_blocked must be false if it exists"
+        )
+        require(not await _blocked(audience, address), "create_blocked must not change a contact that exists")
+
+
+async def absent_names_no_contact_that_exists(case: DestinationCase) -> None:
+    strangers = {f"kit-stranger{number}@example.com" for number in range(20)}
+    address = await _mailable(case, 1)
+    async with _open(case) as audience:
+        await audience.create_blocked(_STRANGER, EMAIL)
+        absent = await audience.absent(strangers | {address, _STRANGER})
+    require(absent <= strangers, "absent names a contact that exists")
+
+
+async def a_fault_never_passes_for_a_block_or_an_absence(case: DestinationCase) -> None:
+    address = await _mailable(case, 1)
+
+    async def withdraw(wire: Wire | None = None) -> None:
+        async with _open(case, wire) as audience:
+            require(await audience.look(address), f"look finds nobody after {wire or 'an outage'}")
+            await audience.block(address, EMAIL, unlist=False)
+
+    await withdraw(sound := Wire())
+    await case.require_outage_is_named(sound, withdraw)
+    async with _open(case) as audience:
+        for trial in sound.trials():
+            await audience.unblock(address, EMAIL)
+            try:
+                await withdraw(wire := Wire(*trial))
+            except ConformanceError:
+                raise
+            except Exception as error:
+                case.require_named(error, wire)
+                require(address not in str(error), f"the error after {wire} shows an address")
+            else:
+                require(await _blocked(audience, address), f"block returned in spite of {wire}")
+
+
+@asynccontextmanager
+async def _open(case: DestinationCase, wire: Wire | None = None) -> AsyncIterator[Audience]:
+    async with case.open(wire) as destination:
+        if destination.audience is None:
+            raise ConformanceError("this destination offers no audience")
+        yield destination.audience
+
+
+async def _mailable(case: DestinationCase, number: int) -> str:
+    """The address of a contact that has been written and is not blocked."""
+    (write,) = await case.writes([number])
+    await send(case, [write])
+    address = str(write.address)
+    async with _open(case) as audience:
+        if not write.channels:
+            await audience.unblock(address, EMAIL)
+        require(await audience.look(address), "look must find a contact that was written")
+        require(not await _blocked(audience, address), "a new contact with consent must not be blocked")
+    return address
+
+
+async def _blocked(audience: Audience, address: str) -> bool:
+    standing = await audience.look(address)
+    return standing is not None and standing.blocked >= EMAIL
+
+
+AUDIENCE_CHECKS: tuple[Check, ...] = (
+    looking_and_blocking_create_nobody,
+    a_block_outlasts_a_write_and_ends_only_when_lifted,
+    create_blocked_changes_no_contact_that_exists,
+    absent_names_no_contact_that_exists,
+    a_fault_never_passes_for_a_block_or_an_absence,
+)

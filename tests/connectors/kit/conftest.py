@@ -1,0 +1,118 @@
+"""A case for each built-in stream that speaks HTTP."""
+
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+import pytest
+
+from tests.connectors.brevo.writes import order
+from waybill import clock
+from waybill_connectors.kit import DestinationCase, SourceCase
+from waybill_sandbox import Sandbox
+
+THEN = datetime.now(UTC).replace(microsecond=0) - timedelta(days=9)
+
+
+@pytest.fixture
+async def sandbox():
+    async with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def crm(sandbox):
+    return sandbox.brevo(limits=False, import_seconds=0, import_seconds_per_row=0)
+
+
+@pytest.fixture
+def wait(crm, monkeypatch):
+    real, ahead = clock.now, []
+    monkeypatch.setattr(clock, "now", lambda: real() + sum(ahead, timedelta()))
+
+    async def wait(span):
+        await crm.settled()
+        ahead.append(span)
+
+    return wait
+
+
+@pytest.fixture
+def shopify_customers(sandbox, servers):
+    shop = sandbox.shop(customers=20, orders=0, seed=1, limits=False, awkward=True)
+    for number in range(240):
+        shop.add_customer(at=THEN + timedelta(days=number % 3))
+    return SourceCase(
+        connector="shopify",
+        stream="customers",
+        settings=shop.connection,
+        ids=[str(id) for id in shop.customers],
+        touch=lambda id: shop.update(int(id), first_name="Changed"),
+        redis_url=servers.redis_url,
+    )
+
+
+@pytest.fixture
+def shopify_orders(sandbox, servers):
+    shop = sandbox.shop(customers=0, orders=0, limits=False)
+    buyer = shop.add_customer()
+    for number in range(260):
+        shop.add_order(buyer, lines=1, at=THEN + timedelta(days=number % 3))
+    return SourceCase(
+        connector="shopify",
+        stream="orders",
+        settings=shop.connection,
+        ids=[str(id) for id in shop.orders],
+        touch=lambda id: shop.cancel(int(id)),
+        redis_url=servers.redis_url,
+    )
+
+
+@pytest.fixture
+def webhook_records(sandbox):
+    hook = sandbox.receiver(idempotent=True)
+
+    def read_back(write):
+        record = hook.state.get(write.id)
+        return [record.data["mark"]] if record and record.kind == "upsert" else []
+
+    return DestinationCase(
+        connector="webhook",
+        stream="records",
+        settings=hook.connection,
+        data=lambda id, mark: {"mark": mark},
+        read_back=read_back,
+        spoil=lambda write: hook.refused.add(write.id),
+    )
+
+
+@pytest.fixture
+def brevo_contacts(crm, wait, servers):
+    def read_back(write):
+        contact = crm.contacts.get(write.address)
+        return [int(contact.attributes["FIRSTNAME"])] if contact else []
+
+    return DestinationCase(
+        connector="brevo",
+        stream="contacts",
+        settings=crm.connection,
+        options={"list_id": 7},
+        data=lambda id, mark: {"FIRSTNAME": str(mark), "LASTNAME": id},
+        read_back=read_back,
+        spoil=lambda write: crm.refused.add(write.address),
+        wait=wait,
+        redis_url=servers.redis_url,
+    )
+
+
+@pytest.fixture
+def brevo_orders(crm, wait, servers):
+    return DestinationCase(
+        connector="brevo",
+        stream="orders",
+        settings=crm.connection,
+        data=lambda id, mark: order(int(id), total=Decimal(mark)).data,
+        read_back=lambda write: [crm.orders[write.id]["amount"]] if write.id in crm.orders else [],
+        spoil=lambda write: crm.refused.add(write.address),
+        wait=wait,
+        redis_url=servers.redis_url,
+    )

@@ -1,0 +1,32 @@
+"""Every built-in stream passes the kit. PostgreSQL's does so beside its other tests."""
+
+import pytest
+
+from waybill_connectors.kit import AUDIENCE_CHECKS, BULK_CHECKS, DESTINATION_CHECKS, SOURCE_CHECKS
+
+BREVO = DESTINATION_CHECKS + AUDIENCE_CHECKS + BULK_CHECKS
+
+
+@pytest.mark.parametrize("check", SOURCE_CHECKS)
+async def test_shopify_customers_conform(check, shopify_customers):
+    await check(shopify_customers)
+
+
+@pytest.mark.parametrize("check", SOURCE_CHECKS)
+async def test_shopify_orders_conform(check, shopify_orders):
+    await check(shopify_orders)
+
+
+@pytest.mark.parametrize("check", BREVO)
+async def test_brevo_contacts_conform(check, brevo_contacts):
+    await check(brevo_contacts)
+
+
+@pytest.mark.parametrize("check", BREVO)
+async def test_brevo_orders_conform(check, brevo_orders):
+    await check(brevo_orders)
+
+
+@pytest.mark.parametrize("check", DESTINATION_CHECKS)
+async def test_webhook_records_conform(check, webhook_records):
+    await check(webhook_records)
