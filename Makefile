@@ -18,7 +18,7 @@ endif
 unexport SERVERS RABBITMQ
 PYTEST := WAYBILL_TEST_SERVERS=$(SERVERS) WAYBILL_TEST_RABBITMQ=$(RABBITMQ) $(BIN)/pytest
 
-.PHONY: help install packages demo test lint chaos bench clean
+.PHONY: help install packages postgres demo test lint chaos bench clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
@@ -29,7 +29,7 @@ install: packages ## Install the Python packages, RabbitMQ, Redis and MongoDB (m
 demo: install ## Run the whole system against a simulated shop
 	$(BIN)/waybill demo $(ARGS)
 
-test: $(if $(filter docker,$(SERVERS)),packages,install) ## Run the tests (SERVERS=docker: in containers; RABBITMQ=4: on RabbitMQ 4.2)
+test: $(if $(filter docker,$(SERVERS)),packages,install postgres) ## Run the tests (SERVERS=docker: in containers; RABBITMQ=4: on RabbitMQ 4.2)
 	$(PYTEST) $(ARGS)
 
 lint: packages ## Check style, types and import rules
@@ -38,7 +38,7 @@ lint: packages ## Check style, types and import rules
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-chaos: install ## Inject faults into real processes and check what was delivered (long)
+chaos: install postgres ## Inject faults into real processes and check what was delivered (long)
 	$(PYTEST) -m long tests/chaos $(ARGS)
 
 bench: install ## Run the benchmarks
@@ -47,6 +47,10 @@ bench: install ## Run the benchmarks
 clean: ## Remove tools and caches from the checkout; the data of `waybill up` stays
 	rm -rf .tools .venv dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 	find . -name __pycache__ -type d -prune -exec rm -rf {} +
+
+# A source for the tests to read.
+postgres: packages
+	@$(BIN)/python -m waybill_cli.stack.install postgres
 
 packages: $(UV)
 	@$(UV) sync --locked --quiet

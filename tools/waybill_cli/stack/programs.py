@@ -13,11 +13,18 @@ from waybill_cli.stack.errors import StackError
 
 RABBITMQ, REDIS, MONGODB = "rabbitmq-server", "redis-server", "mongod"
 ALL = (RABBITMQ, REDIS, MONGODB)
-CONDA = {RABBITMQ: ("rabbitmq-server", "4.2"), REDIS: ("redis-server", "8"), MONGODB: ("mongodb", "8.0")}
+POSTGRES = "postgres"  # only the tests need it
+CONDA = {
+    RABBITMQ: ("rabbitmq-server", "4.2"),
+    REDIS: ("redis-server", "8"),
+    MONGODB: ("mongodb", "8.0"),
+    POSTGRES: ("postgresql", "17"),
+}
 OLDEST_MAJOR = {REDIS: 6, MONGODB: 8}
 CHOSEN_RABBITMQ = "WAYBILL_RABBITMQ_SERVER"
 # Linux packages keep the real script here. The one in /usr/sbin switches user and writes under /var.
 PACKAGED_RABBITMQ = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
+PACKAGED_POSTGRES = Path("/usr/lib/postgresql")  # Debian keeps each version here, off the PATH
 
 
 class MissingPrograms(StackError):
@@ -35,6 +42,9 @@ async def find(programs: Collection[str], *, say: Callable[[str], None]) -> dict
     """The start of the command line for each of `programs`."""
     commands = {program: [path] for program in programs if (path := _installed(program))}
     absent = [program for program in programs if program not in commands]
+    # Root must run PostgreSQL as another user, who could not reach a copy in root's cache.
+    if POSTGRES in absent and (conda.EMULATED or os.geteuid() == 0):
+        raise MissingPrograms(["postgresql"])
     if conda.EMULATED:
         # Emulation is slow, so it is kept for the one server that Debian does not package.
         packages = [program for program in absent if program != MONGODB]
@@ -51,6 +61,8 @@ async def find(programs: Collection[str], *, say: Callable[[str], None]) -> dict
 def _installed(program: str) -> str | None:
     if program == RABBITMQ:
         return _installed_rabbitmq()
+    if program == POSTGRES:
+        return shutil.which(program) or max(map(str, PACKAGED_POSTGRES.glob("*/bin/postgres")), default=None)
     path = shutil.which(program)
     if path is None:
         return None
@@ -71,7 +83,7 @@ def _apt_command(packages: list[str]) -> str:
     install = "DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends"
     steps = ["apt-get update", f"{install} {' '.join(packages)}"]
     # Debian starts the daemons that it installs. Waybill runs its own, so switch the new ones off.
-    daemons = [package for package in packages if package in (RABBITMQ, REDIS)]
+    daemons = [package for package in packages if package in (RABBITMQ, REDIS, "postgresql")]
     if RABBITMQ in daemons and not shutil.which("epmd"):
         daemons += ["epmd.socket", "epmd"]
     if daemons and Path("/run/systemd/system").exists():

@@ -1,0 +1,87 @@
+"""A connection's keys and a stream's options. Neither can name a file or a socket on the runner."""
+
+import re
+import ssl
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, SecretStr, StringConstraints, field_validator, model_validator
+
+from waybill_connectors.connector import ConnectorSettings
+from waybill_connectors.stream import Options
+
+Identifier = Annotated[str, StringConstraints(min_length=1, max_length=128, pattern=r"^[^\x00]*$")]
+Text = Annotated[str, StringConstraints(min_length=1, max_length=100_000, pattern=r"^[^\x00]*$")]
+
+
+class PostgresSettings(ConnectorSettings):
+    host: str
+    port: int = Field(default=5432, ge=1, le=65535)
+    database: Identifier
+    user: Identifier
+    password: SecretStr | None = None
+    sslmode: Literal["verify-full", "require", "disable"] = "verify-full"
+    """`require` encrypts without checking who answers."""
+    ca_certificate: Text | None = None
+    """The PEM text of the authority to trust, in place of the system's."""
+
+    @field_validator("host")
+    @classmethod
+    def _host(cls, text: str) -> str:
+        if not re.fullmatch(r"[a-z0-9_.:-]{1,253}", host := text.strip().lower()):
+            raise ValueError("write one host name or IP address; URLs and socket paths are not taken")
+        return host
+
+    @model_validator(mode="after")
+    def _authority(self) -> Self:
+        if self.ca_certificate is None:
+            return self
+        if self.sslmode != "verify-full":
+            raise ValueError("ca_certificate is used only with sslmode: verify-full")
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=self.ca_certificate)
+        except (ssl.SSLError, TypeError):
+            raise ValueError("ca_certificate takes the PEM text itself, not a file's name") from None
+        return self
+
+
+class RowsOptions(Options):
+    table: Identifier | None = None
+    """A table or view, as `name` or `schema.name`, in the case that the database has it."""
+    query: Text | None = None
+    """One SELECT, in place of `table`."""
+    key: Identifier
+    """The column that names a row for good: an integer, a uuid or text, unique and never null."""
+    cursor: Identifier
+    """The column that tells when a row last changed: a timestamp or a date."""
+    consent: Identifier | None = None
+    """The column that tells whether the person agreed to marketing email."""
+    email: Identifier | None = None
+    """The column of the person's address; by default `email`, if there is one."""
+    timezone: str | None = None
+    """The zone of dates, and of timestamps that have none; by default UTC."""
+    page_size: int = Field(default=1000, ge=1, le=10_000)
+    """Rows in one statement."""
+    timeout_seconds: int = Field(default=60, ge=1, le=600)
+    """For one statement."""
+
+    @field_validator("table")
+    @classmethod
+    def _table(cls, table: str | None) -> str | None:
+        if table is not None and not re.fullmatch(r"[^.]+(\.[^.]+)?", table):
+            raise ValueError("write name or schema.name; use `query` for a name that has a dot in it")
+        return table
+
+    @field_validator("timezone")
+    @classmethod
+    def _timezone(cls, name: str | None) -> str | None:
+        try:
+            return None if name is None else ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError("write the name of a time zone, such as Europe/Paris or UTC") from None
+
+    @model_validator(mode="after")
+    def _one_relation(self) -> Self:
+        if (self.table is None) == (self.query is None):
+            raise ValueError("give either table or query")
+        return self

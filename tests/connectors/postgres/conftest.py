@@ -1,0 +1,32 @@
+import pytest
+
+from tests.support.postgres import database, postgres  # noqa: F401
+from waybill_connectors.postgres import Postgres
+
+
+@pytest.fixture
+async def rows(database, context):  # noqa: F811
+    """Makes a stream on the test's database; by default, of a table `people` in pages of three."""
+    connectors = []
+
+    def make(*, keys=None, context=context, **options):
+        given = {name: value for name, value in database.connection.items() if name != "type"}
+        connectors.append(Postgres(Postgres.settings_type(**given | (keys or {})), context))
+        usual = {"key": "id", "cursor": "updated_at", "page_size": 3}
+        usual |= {} if "query" in options else {"table": "people"}
+        source = Postgres.sources["rows"]
+        return source(connectors[-1], source.options_type(**usual | options))
+
+    yield make
+    for connector in connectors:
+        await connector.close()
+
+
+@pytest.fixture
+async def people(database):  # noqa: F811
+    await database.execute("""
+        CREATE TABLE people (id int, email text, agreed boolean, updated_at timestamptz DEFAULT now());
+        INSERT INTO people
+        SELECT n, 'person' || n || '@example.com', true, timestamptz '2025-01-01Z' + n * interval '1 hour'
+        FROM generate_series(1, 10) AS n
+    """)

@@ -1,0 +1,35 @@
+import pytest
+from pydantic import ValidationError
+
+from waybill_connectors.postgres.settings import PostgresSettings, RowsOptions
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"host": "/some/folder"}, "socket paths"),
+        ({"host": "a.example.com,b.example.com"}, "one host name"),
+        ({"host": ""}, "one host name"),
+        ({"ca_certificate": "root.crt"}, "PEM text itself"),
+        ({"ca_certificate": "root.crt", "sslmode": "require"}, "only with sslmode"),
+        ({"sslmode": "prefer"}, "verify-full"),
+    ],
+)
+def test_bad_settings_are_explained(keys, message):
+    with pytest.raises(ValidationError, match=message):
+        PostgresSettings(**{"host": "db.example.com", "database": "shop", "user": "reader"} | keys)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "either table or query"),
+        ({"table": "people", "query": "SELECT 1"}, "either table or query"),
+        ({"table": "a.b.c"}, "schema.name"),
+        ({"table": "people", "timezone": "UTC'"}, "name of a time zone"),
+        ({"table": "people", "timezone": "Europe"}, "name of a time zone"),
+    ],
+)
+def test_bad_options_are_explained(options, message):
+    with pytest.raises(ValidationError, match=message):
+        RowsOptions(key="id", cursor="updated_at", **options)
