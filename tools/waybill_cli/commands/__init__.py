@@ -1,0 +1,21 @@
+"""Every command, in the order that the help lists them."""
+
+from waybill_cli.commands import access, alerts, apply, connections, dlq, local, publishing, runs, syncs
+
+COMMANDS = [
+    command
+    for module in (local, apply, syncs, publishing, runs, dlq, alerts, connections, access)
+    for command in module.commands
+]
+NOUNS = {
+    "sync": "Preview, publish, run and pause syncs.",
+    "run": "See, follow and cancel runs.",
+    "dlq": "Replay or discard failed runs and dead messages.",
+    "alert": "See what needs a person.",
+    "channel": "Choose where alerts are sent.",
+    "connection": "Manage access to outside systems.",
+    "workspace": "Manage tenants and their approval rule.",
+    "token": "Manage who may do what.",
+    "audit": "See who did what.",
+    "key": "Rotate the encryption key.",
+}

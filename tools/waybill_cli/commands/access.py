@@ -1,0 +1,155 @@
+"""Workspaces, tokens, the audit log and the encryption key."""
+
+import argparse
+
+from waybill_cli import show
+from waybill_cli.client import Client
+from waybill_cli.commands.common import DRY_RUN, LIMIT, done, listing, would
+from waybill_cli.errors import CommandError
+from waybill_cli.grammar import Args, Argument, Commands, Reply, flag
+from waybill_cli.show import Json
+from waybill_cli.terminal import Span, facts
+
+commands = Commands()
+
+_WORKSPACE = Argument("name", "the workspace", metavar="NAME")
+_TOKEN = Argument("name", "the token's name", metavar="NAME")
+_PLATFORM = flag("--platform", "platform admins' tokens instead of the workspace's")
+_APPROVAL = "a second person must approve each publication"
+_ROLES = ("viewer", "operator", "approver", "admin", "platform_admin")
+
+
+@commands.client("workspace list", LIMIT)
+def list_workspaces(client: Client, args: Args) -> Reply:
+    """List the workspaces that your token opens.
+
+    waybill workspace list
+    """
+    found = client.pages("workspaces", limit=args.limit)
+    rows = ([one["name"], _approval(one), show.when(one["created_at"])] for one in found)
+    return listing(
+        found, ["name", "approval", "created"], rows, "Add one with: waybill workspace create NAME"
+    )
+
+
+@commands.client("workspace create", _WORKSPACE, flag("--require-approval", _APPROVAL))
+def create_workspace(client: Client, args: Args) -> Reply:
+    """Add a tenant.
+
+    waybill workspace create acme --require-approval
+    """
+    made = client.post("workspaces", name=args.name, requires_approval=args.require_approval)
+    hint = f"Let someone in with: waybill token create NAME --role admin --workspace {args.name}"
+    return Reply(made, [f"Created workspace {args.name}. Approval is {_approval(made)}."], hint)
+
+
+@commands.client(
+    "workspace set",
+    _WORKSPACE,
+    Argument("--require-approval", _APPROVAL, action=argparse.BooleanOptionalAction, required=True),
+)
+def set_workspace(client: Client, args: Args) -> Reply:
+    """Switch the need for approval on or off.
+
+    waybill workspace set acme --no-require-approval
+    """
+    changed = client.send("PATCH", "workspaces", args.name, body={"requires_approval": args.require_approval})
+    return Reply(changed, [f"Approval is {_approval(changed)} in {args.name}."])
+
+
+@commands.client("token list", _PLATFORM, LIMIT)
+def list_tokens(client: Client, args: Args) -> Reply:
+    """List tokens, revoked and expired ones too.
+
+    waybill token list --workspace acme
+    """
+
+    def row(token: Json) -> list[Span]:
+        end = (
+            f"revoked {show.when(token['revoked_at'])}"
+            if token["revoked_at"]
+            else show.when(token["expires_at"])
+        )
+        return [show.name(token, client.workspace), token["role"], token["created_by"], end or "never"]
+
+    tokens = client.pages("tokens", limit=args.limit, platform=args.platform)
+    empty = "No tokens yet. Make one with: waybill token create NAME --role viewer"
+    return listing(tokens, ["name", "role", "made by", "expires"], map(row, tokens), empty)
+
+
+@commands.client(
+    "token create",
+    _TOKEN,
+    Argument("--role", "each has the rights of those before it", choices=_ROLES, required=True),
+    Argument("--expires-in", "such as 90d (default: never)", metavar="DURATION"),
+)
+def create_token(client: Client, args: Args) -> Reply:
+    """Make a token, and print it this once.
+
+    waybill token create deploy --role operator --expires-in 90d
+    """
+    made = client.post("tokens", name=args.name, role=args.role, expires_in=args.expires_in)
+    hint = f"Made {made['id']} ({made['role']}). It is not shown again; keep it and use it as WAYBILL_TOKEN."
+    return Reply(made, [made["token"]], hint)
+
+
+@commands.client("token revoke", _TOKEN, _PLATFORM, DRY_RUN)
+def revoke_token(client: Client, args: Args) -> Reply:
+    """Revoke a token, from its next request on.
+
+    waybill token revoke deploy
+    """
+    if not args.dry_run:
+        return done(client.delete("tokens", args.name, platform=args.platform))
+    for token in client.pages("tokens", platform=args.platform):
+        if token["name"] == args.name:
+            return would(f"Would revoke {token['id']} ({token['role']}).")
+    raise CommandError("not_found", f"There is no token {args.name}. See them with: waybill token list")
+
+
+@commands.client("token show")
+def show_token(client: Client, args: Args) -> Reply:
+    """Say whose token WAYBILL_TOKEN is.
+
+    waybill token show
+    """
+    me = client.get("me")
+    return Reply(
+        me, facts(("Token", me["id"]), ("Role", me["role"]), ("Workspace", me["workspace"] or "all"))
+    )
+
+
+@commands.client("audit list", Argument("--subject", "only lines about this name", metavar="NAME"), LIMIT)
+def list_audit(client: Client, args: Args) -> Reply:
+    """List who did what, newest first.
+
+    waybill audit list --subject newsletter --limit 20
+    """
+    lines = client.pages("audit", limit=args.limit, subject=args.subject)
+    rows = (
+        [
+            show.utc(one["at"]),
+            one["by"],
+            one["action"],
+            show.name(one, client.workspace, "subject"),
+            one["detail"],
+        ]
+        for one in lines
+    )
+    empty = "Nothing is recorded here yet. Every change, such as an apply, adds a line."
+    return listing(lines, ["at", "by", "action", "subject", "detail"], rows, empty)
+
+
+@commands.client("key rotate")
+def rotate_key(client: Client, args: Args) -> Reply:
+    """Move everything to the first of WAYBILL_ENCRYPTION_KEYS.
+
+    First put a new key at the front of that list for every service, and restart them.
+
+    waybill key rotate
+    """
+    return done(client.post("keys", "rotate"))
+
+
+def _approval(workspace: Json) -> str:
+    return "required" if workspace["requires_approval"] else "not required"

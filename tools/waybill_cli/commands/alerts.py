@@ -1,0 +1,136 @@
+"""What needs a person, and where they are told."""
+
+from collections.abc import Iterator
+
+from waybill_cli import show
+from waybill_cli.client import Client
+from waybill_cli.commands.common import DRY_RUN, LIMIT, SETTINGS, done, listing, settings, would
+from waybill_cli.errors import CommandError
+from waybill_cli.grammar import Args, Argument, Commands, Reply, flag
+from waybill_cli.show import Json
+from waybill_cli.terminal import GREEN, RED, Line, Span, Styled, columns, facts
+
+commands = Commands()
+
+_CHANNEL = Argument("name", "the channel", metavar="NAME")
+_PLATFORM = flag("--platform", "the platform team's, which hear of every workspace")
+
+
+@commands.client("status")
+def status(client: Client, args: Args) -> Reply:
+    """Answer "is anything stuck?".
+
+    waybill status --workspace '*'
+    """
+    overview = client.get("overview")
+    return Reply(overview, _overview(overview, client), _first_aid(overview))
+
+
+@commands.client("alert list", flag("--resolved", "include alerts that are over"), LIMIT)
+def list_alerts(client: Client, args: Args) -> Reply:
+    """List open alerts, each with what to do.
+
+    waybill alert list
+    """
+    alerts = client.pages("alerts", limit=args.limit, resolved=args.resolved)
+    empty = "No open alerts. See where new ones go with: waybill channel list"
+    return Reply(alerts, _alerts(alerts), "" if alerts else empty)
+
+
+@commands.client("channel list", _PLATFORM, LIMIT)
+def list_channels(client: Client, args: Args) -> Reply:
+    """List where alerts are sent.
+
+    waybill channel list --platform
+    """
+    channels = client.pages("channels", limit=args.limit, platform=args.platform)
+    rows = ([show.name(one, client.workspace), one["type"], one["target"], one["error"]] for one in channels)
+    empty = "No channels, so no alert is sent. See how to add one with: waybill channel add --help"
+    return listing(channels, ["name", "type", "reaches", "last error"], rows, empty)
+
+
+@commands.client(
+    "channel add",
+    _CHANNEL,
+    Argument("type", "its kind", choices=("webhook", "slack", "email")),
+    SETTINGS,
+    _PLATFORM,
+)
+def add_channel(client: Client, args: Args) -> Reply:
+    """Send alerts to a webhook, to Slack or by email.
+
+    waybill channel add team slack 'url=${SLACK_URL}'
+    waybill channel add pager webhook url=https://example.com/alerts 'secret=${HOOK_SECRET}' --platform
+    waybill channel add mail email host=smtp.example.com from=waybill@example.com to=ops@example.com
+    """
+    body: Json = settings(args.settings) | {"name": args.name, "type": args.type, "platform": args.platform}
+    if "to" in body:
+        body["to"] = [address.strip() for address in body["to"].split(",")]
+    channel = client.send("POST", "channels", body=body)
+    hint = f"Try it with: waybill channel test {args.name}{' --platform' * args.platform}"
+    return Reply(channel, [f"Alerts now go to {args.name}."], hint)
+
+
+@commands.client("channel test", _CHANNEL, _PLATFORM)
+def test_channel(client: Client, args: Args) -> Reply:
+    """Send a test alert, and say whether it arrived.
+
+    waybill channel test team
+    """
+    return done(client.post("channels", args.name, "test", platform=args.platform))
+
+
+@commands.client("channel remove", _CHANNEL, _PLATFORM, DRY_RUN)
+def remove_channel(client: Client, args: Args) -> Reply:
+    """Stop sending alerts to a channel.
+
+    waybill channel remove team
+    """
+    if not args.dry_run:
+        return done(client.delete("channels", args.name, platform=args.platform))
+    if not any(one["name"] == args.name for one in client.pages("channels", platform=args.platform)):
+        raise CommandError(
+            "not_found", f"There is no channel {args.name}. See them with: waybill channel list"
+        )
+    return would(f"Would stop sending alerts to {args.name}.")
+
+
+def _alerts(alerts: list[Json]) -> Iterator[Line]:
+    for alert in alerts:
+        over = f", over {show.when(alert['resolved_at'])}" if alert["resolved_at"] else ""
+        subject = show.name(alert, "*", "sync") or "the platform"
+        yield [
+            Styled(alert["kind"], GREEN if over else RED),
+            f"  {subject}, {show.when(alert['opened_at'])}{over}",
+        ]
+        yield f"  {alert['what_happened']}"
+        yield f"  {alert['what_to_do']}" + (f" (run {alert['run_id']})" if alert["run_id"] else "")
+
+
+def _overview(overview: Json, client: Client) -> Iterator[Line]:
+    def row(sync: Json) -> list[Span]:
+        cause = (sync["pause"] or {}).get("failure") or (sync["last_run"] or {}).get("failure")
+        return [show.name(sync, client.workspace), cause["what_happened"] if cause else ""]
+
+    runners, oldest = overview["runners"], overview["oldest_wait_seconds"]
+    states = ", ".join(f"{number:,} {state}" for state, number in overview["syncs"].items() if number)
+    yield from facts(
+        ("Syncs", states or "none"),
+        ("Runners", "unknown, since Redis does not answer" if runners is None else str(runners)),
+        (
+            "Queued runs",
+            f"{overview['queued']:,}" + (f", the oldest for {show.span(oldest)}" if oldest else ""),
+        ),
+        ("Open alerts", f"{overview['open_alerts']:,}"),
+    )
+    for part in ("paused", "failing", "stale"):
+        yield from show.section(part.capitalize(), columns([row(sync) for sync in overview[part]]))
+    yield from show.section("Alerts", _alerts(overview["alerts"]))
+
+
+def _first_aid(overview: Json) -> str:
+    if overview["runners"] == 0:
+        return "No runner is present, so nothing runs. Start one with: waybill serve runner"
+    if stuck := overview["paused"] + overview["failing"] + overview["stale"]:
+        return f"Start with: waybill sync show {stuck[0]['name']}"
+    return "" if any(overview["syncs"].values()) else "Add a sync with: waybill apply -f FILE"

@@ -1,0 +1,107 @@
+"""Connections outside a sync file. A secret goes in and is never shown."""
+
+from waybill_cli import show
+from waybill_cli.client import Client
+from waybill_cli.commands.common import DRY_RUN, LIMIT, SETTINGS, done, listing, settings, would
+from waybill_cli.errors import CommandError
+from waybill_cli.grammar import Args, Argument, Commands, Reply
+from waybill_cli.show import Json
+from waybill_cli.terminal import facts
+
+commands = Commands()
+
+_NAME = Argument("name", "the connection", metavar="NAME")
+
+
+@commands.client("connection list", LIMIT)
+def list_connections(client: Client, args: Args) -> Reply:
+    """List connections.
+
+    waybill connection list
+    """
+    found = client.pages("connections", limit=args.limit)
+    rows = (
+        [show.name(one, client.workspace), one["type"], one["account"] or "", show.when(one["changed_at"])]
+        for one in found
+    )
+    empty = "No connections yet. Write them in a sync file, then: waybill apply -f FILE"
+    return listing(found, ["name", "type", "account", "changed"], rows, empty)
+
+
+@commands.client("connection show", _NAME)
+def show_connection(client: Client, args: Args) -> Reply:
+    """Show a connection's settings, and the syncs that use it.
+
+    waybill connection show shop
+    """
+    found = client.get("connections", args.name)
+    lines = facts(
+        ("type", found["type"]),
+        *((key, show.value(value)) for key, value in found["settings"].items()),
+        *((key, "(secret)") for key in found["secrets"]),
+        ("Account", found["account"]),
+        ("Changed", show.moment(found["changed_at"])),
+        ("Used by", show.some(found["used_by"]) or "no sync"),
+    )
+    return Reply(found, lines)
+
+
+@commands.client("connection set", _NAME, Argument("type", "such as shopify", metavar="TYPE"), SETTINGS)
+def set_connection(client: Client, args: Args) -> Reply:
+    """Add or replace a connection, with the keys that it has in a sync file.
+
+    Pointing it elsewhere makes drafts of the syncs that use it.
+
+    waybill connection set shop shopify shop=example 'access_token=${SHOPIFY_TOKEN}'
+    """
+    return _changed(
+        client.send("PUT", "connections", args.name, body=settings(args.settings) | {"type": args.type})
+    )
+
+
+@commands.client("connection renew", _NAME, SETTINGS)
+def renew(client: Client, args: Args) -> Reply:
+    """Replace a secret. Syncs stay published if the account is the same.
+
+    waybill connection renew crm 'api_key=${BREVO_API_KEY}'
+    """
+    return _changed(client.post("connections", args.name, "renew", secrets=settings(args.settings)))
+
+
+@commands.client("connection test", _NAME)
+def test(client: Client, args: Args) -> Reply:
+    """Check a connection, by previewing a sync that uses it.
+
+    waybill connection test crm
+    """
+    result = client.post("connections", args.name, "test")
+    verdict = "passed" if result["ok"] else "failed"
+    lines = [
+        *show.findings(result["findings"]),
+        f"The test {verdict}; it covers both ends of {result['sync']}.",
+    ]
+    hint = "" if result["ok"] else f"Replace a secret with: waybill connection renew {args.name} KEY=VALUE"
+    return Reply(result, lines, hint, ok=result["ok"])
+
+
+@commands.client("connection delete", _NAME, DRY_RUN)
+def delete(client: Client, args: Args) -> Reply:
+    """Delete a connection that no sync uses.
+
+    waybill connection delete old-shop --dry-run
+    """
+    if not args.dry_run:
+        return done(client.delete("connections", args.name))
+    if users := client.get("connections", args.name)["used_by"]:
+        raise CommandError(
+            "conflict", f"{args.name} is used by {show.some(users)}. Delete or change those first."
+        )
+    return would(f"Would delete {args.name}.")
+
+
+def _changed(answer: Json) -> Reply:
+    lines = [f"Connection {answer['name']}: {answer['result']}."]
+    if not answer["drafted"]:
+        return Reply(answer, lines, f"Check it with: waybill connection test {answer['name']}")
+    lines.append(f"It now points elsewhere, so these are drafts again: {show.some(answer['drafted'])}")
+    return Reply(answer, lines, "Next: waybill sync preview --state draft")

@@ -1,0 +1,149 @@
+"""The DLQ, singly or in bulk. Bulk needs a filter or --all, so a forgotten id touches nothing."""
+
+import argparse
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from waybill_cli import show, watch
+from waybill_cli.client import Client
+from waybill_cli.commands.common import DRY_HINT, DRY_RUN, LIMIT, WAIT, YES, asks, confirm, done, would
+from waybill_cli.grammar import Args, Argument, Commands, Reply, flag
+from waybill_cli.show import Json
+from waybill_cli.terminal import Line, Span, facts, table
+
+commands = Commands()
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+def _instant(text: str) -> str:
+    if found := re.fullmatch(r"(\d{1,5})([smhd])", text):
+        return (datetime.now(UTC) - timedelta(**{_UNITS[found[2]]: int(found[1])})).isoformat()
+    try:
+        instant = datetime.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            "write an age such as 2h, or a time such as 2027-01-31T06:00"
+        ) from None
+    return instant.replace(tzinfo=instant.tzinfo or UTC).isoformat()
+
+
+_FILTERS = (
+    Argument("--sync", "only this sync's entries", metavar="NAME"),
+    Argument("--failure", "only entries with this failure", metavar="NAME"),
+    Argument(
+        "--since", "only entries after this: an age such as 2h, or a UTC time", type=_instant, metavar="TIME"
+    ),
+    Argument("--until", "only entries before this", type=_instant, metavar="TIME"),
+)
+_CHOICE = (
+    Argument("id", "one entry", metavar="ID", nargs="?"),
+    *_FILTERS,
+    flag("--all", "every entry of the workspace"),
+    DRY_RUN,
+    YES,
+)
+
+
+@commands.client("dlq list", *_FILTERS, LIMIT)
+def list_entries(client: Client, args: Args) -> Reply:
+    """List failed and partial runs, and dead-lettered messages.
+
+    waybill dlq list --failure connection_unauthorized --since 2h
+    """
+    entries = client.pages("dlq", limit=args.limit, **_filters(args))
+    empty = "No entry matches." if _filters(args) else "The DLQ is empty. Failed and partial runs come here."
+    return Reply(
+        entries, _table(entries, client), "Look at one with: waybill dlq show ID" if entries else empty
+    )
+
+
+@commands.client("dlq show", Argument("id", "the entry", metavar="ID"))
+def show_entry(client: Client, args: Args) -> Reply:
+    """Show an entry with its failure and its parked records.
+
+    waybill dlq show 3f9a1c0b7d2e4f6a8b10
+    """
+    entry = client.get("dlq", args.id)
+    head = facts(
+        ("Entry", entry["id"]),
+        ("Sync", entry["sync"]),
+        ("Since", show.moment(entry["at"])),
+        ("What", None if entry["failure"] else entry["summary"]),
+        ("Records", entry["counts"] and show.counts(entry["counts"])),
+    )
+    lines = [*head, *show.failure(entry["failure"], entry["run_id"]), *show.parked(entry)]
+    return Reply(entry, lines, f"Once the cause is fixed: waybill dlq replay {entry['id']} --wait")
+
+
+@commands.client("dlq replay", *_CHOICE, WAIT)
+def replay(client: Client, args: Args) -> Reply:
+    """Retry entries. One that succeeds leaves the list.
+
+    waybill dlq replay 3f9a1c0b7d2e4f6a8b10 --wait
+    waybill dlq replay --failure provider_unavailable --dry-run
+    """
+    if args.wait and not args.id:
+        args.parser.error(
+            "--wait follows one run, so it needs an ID; a bulk replay is paced in the background"
+        )
+    if reply := _all_but_one(client, args, "replay"):
+        return reply
+    answer = client.post("dlq", args.id, "replay")
+    return watch.started(client, answer["run"], args.wait) if answer["run"] else done(answer)
+
+
+@commands.client("dlq discard", *_CHOICE)
+def discard(client: Client, args: Args) -> Reply:
+    """Take entries off the list without retrying them.
+
+    waybill dlq discard 3f9a1c0b7d2e4f6a8b10
+    waybill dlq discard --sync newsletter --until 7d --dry-run
+    """
+    return _all_but_one(client, args, "discard") or done(client.post("dlq", args.id, "discard"))
+
+
+def _all_but_one(client: Client, args: Args, verb: str) -> Reply | None:
+    """Does a dry run or a bulk action. None leaves the caller to act on one entry."""
+    filters = _filters(args)
+    if bool(args.id) == bool(filters or args.all):
+        args.parser.error("give either an ID, or --all or a filter such as --sync")
+    if args.id:
+        if not args.dry_run:
+            return None
+        entry = client.get("dlq", args.id)
+        return would(f"Would {verb} {entry['id']}: {entry['summary']}", count=1, entries=[entry])
+    if (
+        not args.dry_run
+        and asks(args)
+        and (number := client.post("bulk", verb, dry_run=True, **filters)["count"])
+    ):
+        confirm(f"{verb.capitalize()} {show.count(number, 'entry', 'entries')}?")
+    answer = client.post("bulk", verb, dry_run=args.dry_run, **filters)
+    hint = DRY_HINT if args.dry_run else "See what is left with: waybill dlq list"
+    return Reply(answer, [*_table(answer["entries"], client), answer["message"]], hint)
+
+
+def _filters(args: Args) -> Json:
+    given = {
+        key: value for key in ("sync", "failure", "since", "until") if (value := vars(args)[key]) is not None
+    }
+    if "" in given.values():
+        args.parser.error("a filter is empty; give it a value, or leave it out")
+    return given
+
+
+def _table(entries: list[Json], client: Client) -> Iterator[Line]:
+    def row(entry: Json) -> list[Span]:
+        failure = entry["failure"]["name"] if entry["failure"] else ""
+        summary = entry["summary"] + (" (replay requested)" if entry["replay_requested"] else "")
+        return [
+            entry["id"],
+            show.name(entry, client.workspace, "sync"),
+            show.when(entry["at"]),
+            failure,
+            summary,
+        ]
+
+    return table(["id", "sync", "since", "failure", "what"], map(row, entries))

@@ -1,0 +1,92 @@
+"""The commands that run Waybill itself. They import what they need late, so the others start quickly."""
+
+from collections.abc import Coroutine
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from waybill_cli.errors import CommandError, WrongCall
+from waybill_cli.grammar import Args, Argument, Commands, at_least, flag
+
+if TYPE_CHECKING:
+    from waybill.settings import Settings
+
+commands = Commands()
+
+_SERVICES = ("scheduler", "runner", "registry", "monitor", "console")
+# Our own validators quote what they refuse, so these two kinds get a sentence that does not.
+_NETWORKS = "write CIDRs with commas between them, such as 10.0.0.0/8,fd00::/8"
+_DURATION = "write a number and a unit, such as 30s, 15m, 6h or 1d"
+
+
+@commands.local("demo", flag("--keep", "leave everything running afterwards, until Ctrl-C"))
+def demo(args: Args) -> None:
+    """Show the whole system at work against a sandbox.
+
+    waybill demo --keep
+    """
+    _run_stack(import_module("waybill_cli.demo").demo(args.keep))
+
+
+@commands.local(
+    "up",
+    Argument("--dir", "where the data is kept (default: .waybill)", default=".waybill"),
+    Argument("--runners", "how many runners to start (default: 1)", type=at_least(0), default=1, metavar="N"),
+)
+def up(args: Args) -> None:
+    """Run the whole system on this machine, until Ctrl-C.
+
+    Once ready it writes DIR/env, which holds all that the other commands need.
+
+    waybill up --dir ~/waybill --runners 2
+    """
+    from pathlib import Path
+
+    from waybill_cli.stack.up import up
+
+    _run_stack(up(Path(args.dir), args.runners))
+
+
+@commands.local("serve", Argument("service", "the service to run", choices=_SERVICES))
+def serve(args: Args) -> None:
+    """Run one service, set up by WAYBILL_* variables.
+
+    waybill serve runner
+    """
+    from waybill import service
+    from waybill.settings import SettingsError
+
+    settings = _settings()
+    try:
+        service.serve(args.service, import_module(f"waybill_{args.service}.main").setup, settings)
+    except SettingsError as error:
+        raise WrongCall("invalid_setting", str(error)) from None
+
+
+def _settings() -> "Settings":
+    from pydantic import ValidationError
+
+    from waybill.settings import Settings
+
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = {}
+        for fault in error.errors():
+            name = str(fault["loc"][0])
+            own = _NETWORKS if name == "allowed_networks" else _DURATION
+            fix = own if fault["type"] == "value_error" else fault["msg"][0].lower() + fault["msg"][1:]
+            fix = fix.replace("items after validation", "characters")
+            faults[name] = f"WAYBILL_{name.upper()} is not valid: {fix}."
+        raise WrongCall("invalid_setting", " ".join(faults.values())) from None
+
+
+def _run_stack(work: Coroutine[Any, Any, None]) -> None:
+    import asyncio
+
+    from waybill_cli.stack.errors import StackError
+
+    try:
+        asyncio.run(work)
+    except StackError as error:
+        first, *rest = str(error).splitlines()
+        raise CommandError("stack_failed", first, rest) from None

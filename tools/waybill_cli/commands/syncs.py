@@ -1,0 +1,217 @@
+"""Looking at syncs, running them, pausing them and deleting them."""
+
+from collections.abc import Iterator
+
+from waybill_cli import show, watch
+from waybill_cli.client import Client
+from waybill_cli.commands import bulk
+from waybill_cli.commands.common import DRY_RUN, LIMIT, SYNC, WAIT, YES, asks, confirm, done, listing, would
+from waybill_cli.grammar import Args, Argument, Commands, Reply, flag
+from waybill_cli.show import Json
+from waybill_cli.terminal import YELLOW, Line, Span, Styled, facts, table
+
+commands = Commands()
+
+_ALL = flag("--all", "every sync of the workspace")
+
+
+@commands.client("sync list", bulk.STATE, bulk.SEARCH, LIMIT)
+def list_syncs(client: Client, args: Args) -> Reply:
+    """List syncs, each with its last run.
+
+    waybill sync list --state paused
+    waybill sync list --workspace '*' --json
+    """
+
+    def row(sync: Json) -> list[Span]:
+        run = sync["last_run"]
+        last: list[Span] = [show.state(run["status"]), show.when(run["created_at"])] if run else ["never", ""]
+        name, route = show.name(sync, client.workspace), f"{sync['source']} -> {sync['destination']}"
+        return [
+            name,
+            show.state(sync["state"]),
+            route,
+            sync["schedule"],
+            *last,
+            show.when(sync["next_run_at"]),
+        ]
+
+    syncs = client.pages("syncs", limit=args.limit, state=args.state, search=args.search)
+    empty = "No sync matches. See them all with: waybill sync list"
+    if not (args.state or args.search):
+        empty = "No syncs yet. Write a sync file, then: waybill apply -f FILE"
+    return listing(
+        syncs, ["name", "state", "route", "schedule", "last run", "", "next"], map(row, syncs), empty
+    )
+
+
+@commands.client("sync show", SYNC)
+def show_sync(client: Client, args: Args) -> Reply:
+    """Show a sync's state, rule, publication and cursors.
+
+    waybill sync show newsletter
+    """
+    sync = client.get("syncs", args.name)
+    return Reply(sync, _detail(sync), "\n".join(sync["notes"]))
+
+
+@commands.client(
+    "sync run",
+    SYNC,
+    WAIT,
+    flag("--test", "send one small batch, and move no cursor"),
+    flag("--full", "reconcile the whole source"),
+    flag("--allow-removal", "with --full: carry out an unusually large removal"),
+)
+def run_sync(client: Client, args: Args) -> Reply:
+    """Start a run now.
+
+    waybill sync run newsletter --test --wait
+    waybill sync run newsletter --full --allow-removal
+    """
+    if args.test and args.full:
+        args.parser.error("choose either --test or --full")
+    if args.allow_removal and not args.full:
+        args.parser.error("--allow-removal goes only with --full")
+    run = client.post(
+        "syncs", args.name, "run", test=args.test, full=args.full, allow_removal=args.allow_removal
+    )
+    return watch.started(client, run, args.wait)
+
+
+@commands.client("sync pause", bulk.NAMES, _ALL, bulk.SEARCH, DRY_RUN)
+def pause(client: Client, args: Args) -> Reply:
+    """Stop syncs at their next batch. Opt-outs wait too.
+
+    waybill sync pause newsletter
+    waybill sync pause --search eu- --dry-run
+    """
+    return _pause_or_resume(client, args, "pause", lambda sync: sync["state"] != "draft" or sync["last_run"])
+
+
+@commands.client("sync resume", bulk.NAMES, _ALL, bulk.SEARCH, DRY_RUN)
+def resume(client: Client, args: Args) -> Reply:
+    """End a pause that a person made.
+
+    A pause by the breaker ends when the sync is previewed and published again.
+
+    waybill sync resume newsletter
+    waybill sync resume --all
+    """
+    return _pause_or_resume(client, args, "resume", lambda sync: sync["pause"] and sync["pause"]["by"])
+
+
+@commands.client("sync trace", SYNC, Argument("record_id", "its id in the source", metavar="RECORD_ID"))
+def trace(client: Client, args: Args) -> Reply:
+    """Tell what happened to one record, and why.
+
+    waybill sync trace newsletter 7215490564
+    """
+    found = client.get("syncs", args.name, "trace", record_id=args.record_id)
+    lines = facts(
+        ("Record", found["record_id"]),
+        ("Outcome", found["outcome"] or "never read"),
+        ("Why", found["explanation"]),
+        ("Refused because", found["parked_reason"]),
+        ("Version", show.moment(found["version"])),
+        ("Read", show.moment(found["read_at"])),
+        ("Decided", show.moment(found["decided_at"])),
+        ("By run", found["run_id"]),
+        ("Ever sent", "yes" if found["sent"] else "no"),
+        ("In doubt since", show.moment(found["in_doubt_at"])),
+        ("Checked again", show.moment(found["recheck_at"])),
+    )
+    entry = found["dlq_entry"]
+    return Reply(
+        found, lines, f"Once the record is fixed: waybill dlq replay {entry} --wait" if entry else ""
+    )
+
+
+@commands.client("sync accept-gap", SYNC, DRY_RUN)
+def accept_gap(client: Client, args: Args) -> Reply:
+    """Let the cursor pass records that the source counts and does not give.
+
+    waybill sync accept-gap newsletter --dry-run
+    """
+    if not args.dry_run:
+        return done(
+            client.post("syncs", args.name, "accept-gap"), f"Run it now: waybill sync run {args.name}"
+        )
+    gaps = [cursor["gap"] for cursor in client.get("syncs", args.name)["cursors"] if cursor["gap"]]
+    what = f"a gap where {'; '.join(map(_gap, gaps))}" if gaps else "nothing, since no cursor has a gap"
+    return would(f"Would accept {what}.", gaps=gaps)
+
+
+@commands.client("sync delete", SYNC, DRY_RUN, YES)
+def delete(client: Client, args: Args) -> Reply:
+    """Delete a sync with its runs and receipts.
+
+    What it delivered stays at the destination, and no later opt-out is carried there.
+
+    waybill sync delete newsletter --dry-run
+    """
+    if args.dry_run or asks(args):
+        sync = client.get("syncs", args.name)
+        what = f"{sync['name']} ({sync['state']}, to {sync['destination']}) with its runs and receipts"
+        if args.dry_run:
+            return would(f"Would delete {what}. It would carry no more opt-outs.")
+        confirm(f"Delete {what}? It will carry no more opt-outs.")
+    return done(
+        client.delete("syncs", args.name), "Take it out of the sync file too, or apply brings it back."
+    )
+
+
+def _pause_or_resume(client: Client, args: Args, verb: str, applies: bulk.Test) -> Reply:
+    if bool(args.names) == bool(args.all or args.search):
+        args.parser.error("give either names, or --all or --search")
+    if len(args.names) == 1 and not args.dry_run:
+        undo = f"End the pause with: waybill sync resume {args.names[0]}" if verb == "pause" else ""
+        return done(client.post("syncs", args.names[0], verb), undo)
+    names = args.names or [
+        sync["name"] for sync in client.pages("syncs", search=args.search) if applies(sync)
+    ]
+    return bulk.change(client, verb, "names", names, args.dry_run)
+
+
+def _detail(sync: Json) -> Iterator[Line]:
+    rule, run = sync["rule"], sync["last_run"]
+    pause, approval, publication = sync["pause"], sync["approval"], sync["publication"]
+    yield [show.heading(sync["name"]), " is ", show.state(sync["state"])]
+    yield from facts(
+        ("Source", _end(rule["source"])),
+        ("Destination", _end(rule["destination"])),
+        ("Schedule", rule["schedule"] + (f" ({rule['timezone']})" if " " in rule["schedule"] else "")),
+        ("Next run", show.moment(sync["next_run_at"])),
+        ("Last run", run and f"{run['id']} {run['status']}, {show.counts(run['counts'])}"),
+        ("Published", publication and _signed(publication)),
+        ("Approval asked", approval and _signed(approval)),
+        ("Paused", pause and f"{show.when(pause['at'])} by {pause['by'] or 'the breaker'}"),
+        ("Tried again", pause and show.moment(pause["probe_at"])),
+    )
+    yield from show.failure((pause and pause["failure"]) or (run and run["failure"]), run and run["id"])
+    for part in ("mapping", "filter", "limits"):
+        pairs = ((key, show.value(value)) for key, value in (rule[part] or {}).items())
+        yield from show.section(part.capitalize(), facts(*pairs))
+    yield from show.section("Cursors", table(["name", "settled up to", ""], map(_cursor, sync["cursors"])))
+
+
+def _end(end: Json) -> str:
+    options = [
+        f"{key}={show.value(value)}" for key, value in end.items() if key not in ("connection", "stream")
+    ]
+    return " ".join([f"{end['connection']}.{end['stream']}", *options])
+
+
+def _signed(act: Json) -> str:
+    return f"{show.when(act['at'])} by {act['by']}, digest {act['digest']}"
+
+
+def _cursor(cursor: Json) -> list[Span]:
+    note: Span = "in the middle of a walk" if cursor["walking"] else ""
+    if cursor["gap"]:
+        note = Styled(f"held: {_gap(cursor['gap'])}", YELLOW)
+    return [cursor["name"], show.moment(cursor["since"]) or "nothing yet", note]
+
+
+def _gap(gap: Json) -> str:
+    return f"{gap['seen']:,} of {gap['expected']:,} records came"

@@ -1,0 +1,107 @@
+"""How times, states, runs and failures read, the same in every command."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from waybill_cli.terminal import BOLD, CYAN, GREEN, RED, YELLOW, Line, Styled, facts, table
+
+Json = dict[str, Any]
+
+_TONES = {
+    GREEN: ("active", "succeeded", "ok", "created", "write"),
+    YELLOW: ("draft", "awaiting_approval", "partial", "warning", "changed", "withdraw", "cancelled"),
+    RED: ("paused", "failed", "error"),
+    CYAN: ("queued", "running"),
+}
+_TONE = {word: tone for tone, words in _TONES.items() for word in words}
+_FIXERS = {"owner": "the sync's owner", "platform": "the platform team"}
+_OUTCOMES = ("written", "unchanged", "refused", "withdrawn", "skipped", "failed")
+
+
+def state(word: str) -> Styled:
+    return Styled(word, _TONE.get(word, "0"))
+
+
+def heading(text: str) -> Styled:
+    return Styled(text, BOLD)
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: list[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+
+
+def value(item: object) -> str:
+    return item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{seconds:.0f}s"
+
+
+def when(instant: str | None) -> str:
+    """`5m ago` or `in 30s`."""
+    if instant is None:
+        return ""
+    seconds = (datetime.fromisoformat(instant) - datetime.now(UTC)).total_seconds()
+    return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago"
+
+
+def utc(instant: str) -> str:
+    return f"{datetime.fromisoformat(instant).astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def moment(instant: str | None) -> str:
+    return f"{utc(instant)} ({when(instant)})" if instant else ""
+
+
+def name(item: Json, workspace: str | None, key: str = "name") -> str:
+    """With its workspace, in a list that covers them all."""
+    return "/".join(filter(None, [item["workspace"] if workspace == "*" else None, item[key]]))
+
+
+def section(title: str, lines: Iterable[Line]) -> Iterator[Line]:
+    if body := list(lines):
+        yield from ("", heading(title))
+        yield from (["  ", *line] if isinstance(line, list) else ["  ", line] for line in body)
+
+
+def counts(tally: Json, expected: int | None = None) -> str:
+    read = f"{tally['read']:,}" + (f" of {expected:,}" if expected and expected > tally["read"] else "")
+    return ", ".join([f"{read} read", *(f"{tally[key]:,} {key}" for key in _OUTCOMES if tally[key])])
+
+
+def duration(run: Json) -> str:
+    seconds = run["duration_seconds"]
+    return "" if seconds is None else f"{seconds:.1f}s" if seconds < 10 else span(seconds)
+
+
+def failure(cause: Json | None, run_id: str | None = None) -> Iterator[Line]:
+    if cause:
+        yield ""
+        yield from facts(
+            ("What happened", Styled(cause["what_happened"], RED)),
+            ("What to do", cause["what_to_do"]),
+            ("Who fixes it", _FIXERS[cause["fixed_by"]]),
+            ("Failure", cause["name"]),
+            ("Run", run_id),
+        )
+
+
+def parked(holder: Json) -> Iterator[Line]:
+    records, total = holder["parked"], holder["parked_count"]
+    title = "Parked records" + (f" (the first {len(records)} of {total:,})" if total > len(records) else "")
+    return section(title, table(["record", "reason"], ([one["id"], one["reason"]] for one in records)))
+
+
+def findings(found: list[Json]) -> Iterator[Line]:
+    for one in found:
+        yield [state(one["level"]), " " * (9 - len(one["level"])), one["message"]]

@@ -1,0 +1,1 @@
+"""Reads a sync file into JSON, and knows the line of everything in it."""

@@ -1,0 +1,31 @@
+"""`${NAME}` in a value, so that a secret need stand in no file and on no command line."""
+
+import re
+from collections.abc import Mapping
+
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?", re.ASCII)
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    """Raises ValueError with the fix. What a variable holds is not expanded again."""
+
+    def replace(found: re.Match[str]) -> str:
+        if found[0] == "$${":
+            return "${"
+        if (name := found[1]) is None:
+            raise ValueError("write a variable as ${NAME}, with no default, or a literal ${ as $${")
+        if not variables.get(name, "").strip():
+            state = "empty" if name in variables else "not set"
+            raise ValueError(f"the variable {name} is {state}; set it with `export {name}=...`")
+        return variables[name]
+
+    return _VARIABLE.sub(replace, text)
+
+
+def conceal(message: str, text: str, variables: Mapping[str, str]) -> str:
+    """A message about the expanded `text`, with each variable's name back in place of its value."""
+    for name in filter(None, _VARIABLE.findall(text)):
+        value = variables[name].strip()
+        spellings = "|".join(map(re.escape, (repr(value)[1:-1], value)))
+        message = re.sub(rf"(?<!\w)(?:{spellings})(?!\w)", f"${{{name}}}", message)
+    return message
