@@ -35,7 +35,7 @@ class Write(Struct, array_like=True, gc=False):
     historical: bool = False
     """Created before the sync was first published, so it should set nothing in motion."""
     again: bool = False
-    """An earlier try was unconfirmed or refused."""
+    """It was refused before, or two bulk jobs have lost it."""
 
 
 class Refused(Exception):
@@ -88,7 +88,7 @@ class Pending(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
-    """What reading back showed. A write in neither mapping is sent again, with `again` set."""
+    """What reading back showed. A write in neither mapping is sent again."""
 
     confirmed: Mapping[str, str]
     """By id, each with a note or the empty string."""

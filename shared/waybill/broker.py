@@ -170,9 +170,13 @@ class Consumer:
         service.ready[f"rabbitmq ({queue})"] = self._ready
         service.live[f"consumer of {queue}"] = lambda: time.monotonic() - self._turned < _STUCK_SECONDS
 
-    async def drain(self) -> None:
-        """Takes no more messages, and waits for those in hand."""
+    def stop(self) -> None:
+        """Takes no more messages."""
         self._stopping.set()
+
+    async def drain(self) -> None:
+        """Stops, and waits for the messages in hand."""
+        self.stop()
         while self._handlers:
             await asyncio.wait(self._handlers)
 

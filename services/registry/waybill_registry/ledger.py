@@ -33,8 +33,10 @@ class LedgerCalls(Ownership):
             store.receipts.save_unless_newer(vault, fence.ledger, fence.account, new, known),
             store.runs.report_if_owner(fence.run_id, fence.epoch, tally.counts, report),
         )
-        # Such a write has just landed on top of a newer one.
-        if overwritten := [receipt.id for receipt in late if receipt.sent]:
+        if revisions := {receipt.id: receipt.revision for receipt in late if receipt.sent}:
+            # These writes may just have landed on top of newer ones.
+            stored = await store.receipts.lookup(vault, fence.ledger, list(revisions))
+            overwritten = [receipt.id for receipt in stored if receipt.revision > revisions[receipt.id]]
             await store.receipts.recheck(fence.ledger, overwritten, time.time())
 
     async def release(self, fence: Fence, id: str) -> None:

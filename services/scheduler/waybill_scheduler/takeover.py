@@ -29,9 +29,12 @@ class Takeover:
     async def recover(self) -> None:
         # Runs are read before leases, and a runner ends its run before it lets go of the lease. So a run
         # that merely ended in between has changed, and the conditional writes below leave it alone.
+        # One that still reports finds out about its lease by itself, as when Redis has been emptied.
+        silent_since = clock.now() - self._settings.presence_life * 0.8
         running = {
             Lease(run.sync_id, run.runner or "", run.id, run.lease_token or ""): run
             for run in await self._store.runs.running()
+            if run.seen_at is None or run.seen_at < silent_since
         }
         for lease in running.keys() - await self._leases.alive(list(running)):
             await self._recover(running[lease])

@@ -52,6 +52,8 @@ class Receipt(Struct, array_like=True, gc=False):
     doubt: tuple[int, float] | None = None
     """Of the writes in doubt that could still land: the oldest revision, and the latest time."""
     recheck_at: float | None = None
+    misses: int = 0
+    """Bulk jobs in a row that ended without this write showing."""
 
 
 class Hold(Struct, frozen=True):

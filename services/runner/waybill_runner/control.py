@@ -1,0 +1,130 @@
+"""Every reason for a run to stop: its lease, a person, a drain, its slice and its budget.
+
+A stop is cooperative, so calls in flight are confirmed and none is repeated. Only work that outlasts
+`drain_timeout` is cut off, and its writes are then in doubt.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime, timedelta
+
+from redis import RedisError
+
+from waybill import clock
+from waybill.clock import format_duration
+from waybill.failures import Failure, RunError
+from waybill.leases import Lease
+from waybill.registry import Claim, Done, Ending, Failed, Wait
+from waybill_runner.client import RegistryUnavailableError
+from waybill_runner.ends import Workbench
+from waybill_runner.meter import Meter
+
+_REPORT_SECONDS = 1.5
+
+
+class Stop(Exception):
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+class SliceOver(Stop):
+    def __init__(self) -> None:
+        super().__init__(Wait(timedelta(), "giving other runs a turn"))
+
+
+class Control:
+    def __init__(self, bench: Workbench, claim: Claim, lease: Lease, meter: Meter) -> None:
+        self._bench, self._claim, self._lease, self._meter = bench, claim, lease, meter
+        self.limits = bench.settings.limits_for(claim.publication.rule.limits)
+        self.slice_ends = clock.now() + bench.settings.run_slice
+        self.withdrawals_due: datetime | None = None
+        """When a long run next looks for new opt-outs. No wait of its own choosing may pass this."""
+        self._ending: Ending | None = None
+        self._deadlines: dict[asyncio.Timeout, float] = {}
+
+    def stop(self, ending: Ending) -> None:
+        if self._ending is None:
+            self._ending = ending
+            for deadline, grace in self._deadlines.items():
+                deadline.reschedule(asyncio.get_running_loop().time() + grace)
+
+    def check(self) -> None:
+        """Raises Stop if the run has been told to."""
+        if self._ending is not None:
+            raise Stop(self._ending)
+
+    def check_allowance(self) -> None:
+        """Like `check`, and also for the budget and the slice. Withdrawals never ask this."""
+        self.check()
+        limits, started_at = self.limits, self._claim.run.started_at
+        if limits.max_api_calls and self._meter.api_calls >= limits.max_api_calls:
+            raise RunError(Failure.BUDGET_EXCEEDED, f"max_api_calls is {limits.max_api_calls}")
+        if limits.max_duration and started_at and clock.now() - started_at >= limits.max_duration:
+            raise RunError(Failure.BUDGET_EXCEEDED, f"max_duration is {format_duration(limits.max_duration)}")
+        # A slice that has nothing to show goes on, or the next would only repeat it.
+        if self._meter.progress_at and clock.now() >= self.slice_ends:
+            raise SliceOver
+
+    def writes_left(self) -> int | None:
+        counts, budget = self._meter.counts, self.limits.max_writes
+        return None if budget is None else max(0, budget - counts["written"] - counts["failed"])
+
+    async def prove(self) -> None:
+        """Comes before each call to the destination and each cursor move."""
+        try:
+            held = await self._bench.leases.holds(self._lease)
+        except RedisError as error:
+            raise RunError(Failure.LEASE_UNAVAILABLE) from error
+        if not held:
+            raise RunError(Failure.LEASE_LOST)
+
+    async def sleep(self, wait: timedelta) -> None:
+        async with self.interruptible():
+            await asyncio.sleep(wait.total_seconds())
+
+    @asynccontextmanager
+    async def interruptible(self, grace: float = 0) -> AsyncIterator[None]:
+        """For work that writes nothing, and so may be dropped the moment the run stops."""
+        self.check()
+        deadline = asyncio.timeout(None)
+        try:
+            async with deadline:
+                self._deadlines[deadline] = grace
+                yield
+        except TimeoutError:
+            if deadline.expired():
+                self.check()
+            raise
+        finally:
+            self._deadlines.pop(deadline, None)
+
+    @asynccontextmanager
+    async def watching(self) -> AsyncIterator[None]:
+        """Reports progress and renews the lease while the body works."""
+        watch = asyncio.create_task(self._watch())
+        try:
+            async with self.interruptible(self._bench.settings.drain_timeout.total_seconds()):
+                yield
+        finally:
+            watch.cancel()
+
+    async def _watch(self) -> None:
+        renewal = self._bench.settings.lease_life / 3
+        renewed_at, renewed_clock = clock.now(), time.monotonic()
+        while self._ending is None:
+            await asyncio.sleep(min(_REPORT_SECONDS, renewal.total_seconds()))
+            progressed = self._meter.progress_at is not None and self._meter.progress_at > renewed_at
+            try:
+                await self.prove()
+                if progressed and time.monotonic() - renewed_clock >= renewal.total_seconds():
+                    with suppress(RedisError):
+                        await self._bench.leases.renew(self._lease)
+                        renewed_at, renewed_clock = clock.now(), time.monotonic()
+                if await self._bench.registry.report(self._claim.fence, self._meter.tally()):
+                    self.stop(Done("cancelled"))
+            except RunError as error:
+                self.stop(Failed(error.failure, error.detail))
+            except RegistryUnavailableError:
+                continue  # the work meets the same outage, and decides

@@ -1,0 +1,40 @@
+"""A sync's cursors for the length of one slice."""
+
+from datetime import datetime
+
+from waybill.models.progress import Cursor, CursorName
+from waybill.registry import Claim, Registry
+from waybill_runner.control import Control
+
+
+class Cursors:
+    def __init__(self, registry: Registry, claim: Claim, control: Control) -> None:
+        self._registry, self._claim, self._control = registry, claim, control
+        self._cursors = dict(claim.cursors)
+        self.generation = claim.publication.generation
+
+    def __getitem__(self, name: CursorName) -> Cursor:
+        cursor = self._cursors.get(name) or Cursor(ledger=self._claim.fence.ledger)
+        accepted_at = self._claim.gap_accepted_at
+        if cursor.gap and accepted_at and accepted_at >= cursor.gap.found_at:
+            return self.past_gap(cursor, cursor.gap.until)
+        return cursor
+
+    @property
+    def had_records(self) -> bool:
+        return any(cursor.had_records for cursor in self._cursors.values())
+
+    def settled_until(self, *names: CursorName) -> datetime | None:
+        """The furthest that any of these cursors has come."""
+        return max((since for name in names if (since := self[name].since)), default=None)
+
+    def past_gap(self, cursor: Cursor, until: datetime) -> Cursor:
+        since = max(until, cursor.since or until)
+        return cursor.model_copy(
+            update={"since": since, "generation": self.generation, "gap": None, "walk": None}
+        )
+
+    async def advance(self, name: CursorName, cursor: Cursor) -> None:
+        await self._control.prove()
+        await self._registry.advance(self._claim.fence, name, cursor)
+        self._cursors[name] = cursor

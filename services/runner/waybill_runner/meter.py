@@ -1,0 +1,53 @@
+"""A run's figures while it works."""
+
+from datetime import datetime
+
+from prometheus_client import Counter
+
+from waybill import clock
+from waybill.models.run import Counts, Notice, Run
+from waybill.registry import Tally
+from waybill_connectors import Context
+
+_RECORDS = Counter("waybill_records", "Records that runs settled, by outcome.", ["outcome"])
+
+
+class Meter:
+    def __init__(self, run: Run) -> None:
+        self.counts: dict[str, int] = dict(run.counts)
+        self.expected = run.expected
+        self.proven_quiet = run.proven_quiet
+        self.reconciled = run.reconciled
+        self.progress_at: datetime | None = None
+        self.notices: list[Notice] = list(run.notices)
+        self.contexts: list[Context] = []
+        self._earlier_calls = run.api_calls
+
+    @property
+    def api_calls(self) -> int:
+        return self._earlier_calls + sum(context.calls for context in self.contexts)
+
+    def count(self, outcome: str, records: int) -> None:
+        """`outcome` is a field of Counts."""
+        self.counts[outcome] += records
+        _RECORDS.labels(outcome).inc(records)
+
+    def progress(self) -> None:
+        self.progress_at = clock.now()
+
+    def notify(self, notice: Notice) -> None:
+        self.notices = [*(other for other in self.notices if other.kind != notice.kind), notice]
+
+    def tally(self) -> Tally:
+        for context in self.contexts:
+            for notice in context.notices:
+                self.notify(notice)
+        return Tally(
+            Counts(**self.counts),
+            self.api_calls,
+            self.expected,
+            self.notices,
+            self.proven_quiet,
+            self.reconciled,
+            self.progress_at,
+        )

@@ -1,0 +1,162 @@
+"""Reads a source ahead of delivery, several parts at once, in bounded memory."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+from msgspec.structs import replace
+
+from waybill.clock import SECOND
+from waybill.failures import Failure, RunError
+from waybill_connectors import Page, Record, Scan, Source, Throttled
+from waybill_runner.control import Control
+from waybill_runner.planning import Batch
+
+T = TypeVar("T")
+
+PATIENCE = 15 * SECOND
+"""The longest rate-limit wait that a run with a large batch in hand sits out on its runner."""
+_REMEMBERED_IDS = 50_000
+_BARREN_PAGES_MAX = 50
+
+
+@dataclass(frozen=True)
+class Pace:
+    size: int
+    """Records in a batch."""
+    fill: timedelta
+    """How long to wait for a batch to fill once it has a page."""
+    readers: int = 1
+    pages_ahead: int = 2
+    patient: bool = False
+
+
+class Reader:
+    """`positions` always names the place just after the last batch that was handed out."""
+
+    def __init__(
+        self,
+        source: Source[Any, Any],
+        scan: Scan,
+        positions: Sequence[tuple[str | None, str | None]],
+        counts: Callable[[Record], bool],
+        pace: Pace,
+    ) -> None:
+        self._source, self._scan, self._counts, self.pace = source, scan, counts, pace
+        self.positions = dict(positions)
+        self.seen = 0
+        """Distinct records handed out for which `counts` holds."""
+        self._unread = deque(positions)
+        self._pages: asyncio.Queue[tuple[str | None, Page] | Exception] = asyncio.Queue(pace.pages_ahead)
+        self._error: Exception | None = None
+        self._recent: tuple[set[str], set[str]] = set(), set()
+        self._barren_pages = 0
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def __aenter__(self) -> Self:
+        self._tasks = [
+            asyncio.create_task(self._read()) for _ in range(min(self.pace.readers, len(self._unread)))
+        ]
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def batch(self) -> list[Record]:
+        """Pages that came whole before an error are handed out first; the next call raises it."""
+        records: list[Record] = []
+        fill_until: float | None = None
+        while self.positions and self._error is None and len(records) < self.pace.size:
+            try:
+                async with asyncio.timeout_at(fill_until if self._pages.empty() else None):
+                    item = await self._pages.get()
+            except TimeoutError:
+                break
+            if isinstance(item, Exception):
+                self._error = item
+            else:
+                records += self._take(*item)
+                fill_until = fill_until or asyncio.get_running_loop().time() + self.pace.fill.total_seconds()
+        if self._error and fill_until is None:
+            raise self._error
+        return records
+
+    def _take(self, part: str | None, page: Page) -> list[Record]:
+        if page.next is None:
+            del self.positions[part]
+        else:
+            self.positions[part] = page.next
+        older, newer = self._recent
+        fresh = {
+            record.id: record for record in page.records if record.id not in newer and record.id not in older
+        }
+        newer.update(fresh)
+        if len(newer) > _REMEMBERED_IDS:
+            self._recent = newer, set()
+        self.seen += sum(map(self._counts, fresh.values()))
+        self._barren_pages = 0 if fresh or page.next is None else self._barren_pages + 1
+        if self._barren_pages > _BARREN_PAGES_MAX:
+            raise RunError(
+                Failure.NODE_FAILED, "read: the source keeps giving pages with nothing new in them"
+            )
+        return page.records
+
+    async def _read(self) -> None:
+        try:
+            while self._unread:
+                part, position = self._unread.popleft()
+                while True:
+                    page = await read_page(
+                        self._source, replace(self._scan, part=part), position, self.pace.patient
+                    )
+                    await self._pages.put((part, page))
+                    if (position := page.next) is None:
+                        break
+        except Exception as error:
+            await self._pages.put(error)
+
+
+async def read_page(
+    source: Source[Any, Any], scan: Scan, position: str | None, patient: bool = False
+) -> Page:
+    read_at = time.time()
+    page = await _patiently(partial(source.read, scan, position), patient)
+    _stamp(page.records, read_at)
+    return page
+
+
+async def fetch(source: Source[Any, Any], ids: Sequence[str], control: Control) -> Batch:
+    """The present state of some records, and which of them the source no longer has."""
+    records: list[Record] = []
+    async with control.interruptible():
+        for start in range(0, len(ids), source.fetch_size):
+            read_at, chunk = time.time(), ids[start : start + source.fetch_size]
+            records += _stamp(await _patiently(partial(source.fetch, chunk), patient=start > 0), read_at)
+    found = {record.id for record in records}
+    return Batch(records, [id for id in ids if id not in found], recount=False)
+
+
+async def _patiently(call: Callable[[], Awaitable[T]], patient: bool) -> T:
+    while True:
+        try:
+            return await call()
+        except Throttled as throttled:
+            if not patient or throttled.by_vendor or throttled.wait > PATIENCE:
+                raise
+            await asyncio.sleep(throttled.wait.total_seconds())
+
+
+def _stamp(records: list[Record], read_at: float) -> list[Record]:
+    for record in records:
+        record.read_at = read_at
+    return records

@@ -1,0 +1,162 @@
+"""A walk through the source: batch by batch from the cursor, checked against the source's own count."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from waybill import clock
+from waybill.clock import MINUTE, SECOND
+from waybill.models.progress import Audit, Cursor, CursorName, Gap, Stage, Walk
+from waybill.registry import Wait
+from waybill.settings import Settings
+from waybill_connectors import Probe, Scan, Source
+from waybill_runner.control import Control, Stop
+from waybill_runner.courier import Courier
+from waybill_runner.cursors import Cursors
+from waybill_runner.jobs import Checkpoint
+from waybill_runner.meter import Meter
+from waybill_runner.planning import Batch
+from waybill_runner.reading import Pace, Reader
+from waybill_runner.room import RETRY_SECONDS, Room
+from waybill_runner.silence import GapError, counts_in, proven_quiet, read_again, scan_of
+
+_SMALL_BATCH = 1000
+_LARGE_FROM = 2000
+_LARGE_BATCH = 4000
+_PARTS = 32
+_READERS = 8
+_RECONCILING = (CursorName.RECONCILE, CursorName.FULL)
+
+
+@dataclass
+class Walker:
+    settings: Settings
+    source: Source[Any, Any]
+    courier: Courier
+    cursors: Cursors
+    control: Control
+    meter: Meter
+    room: Room
+    floor: datetime | None
+
+    async def walk(self, name: CursorName) -> None:
+        """Finishes the cursor's walk, or makes a new one. Raises GapError if the source stays short."""
+        cursor, probe = self.cursors[name], None
+        walk = cursor.walk
+        if walk is None or walk.generation != self.cursors.generation:
+            async with self.control.interruptible():
+                probe = await self.source.probe()
+                walk = await self._begin(name, cursor, probe)
+        while True:
+            walk = await self._read(name, cursor, walk)
+            counted = walk.expected if walk.seen >= walk.expected else await self._count(walk)
+            if walk.seen >= min(walk.expected, counted):
+                return await self._end(name, cursor, walk, probe)
+            if (again := read_again(walk, counted)) is None:
+                raise await self._hold(name, cursor, walk, counted)
+            walk = again
+
+    async def _read(self, name: CursorName, cursor: Cursor, walk: Walk) -> Walk:
+        seen_before, recount = walk.seen, walk.stage is Stage.FIRST and name is not CursorName.RECONCILE
+        pace = self._pace(name, large=walk.expected - walk.seen >= _LARGE_FROM)
+        async with Reader(
+            self.source, scan_of(walk), walk.positions, partial(counts_in, walk), pace
+        ) as reader:
+            while reader.positions:
+                async with self.control.interruptible():
+                    records = await reader.batch()
+                moved = {"positions": list(reader.positions.items()), "seen": seen_before + reader.seen}
+                walk = walk.model_copy(update={**moved, "empty": walk.empty and not records})
+                checkpoint = Checkpoint(name, cursor.model_copy(update={"walk": walk}))
+                await self.courier.deliver(Batch(records, recount=recount), checkpoint)
+                if not reader.positions:
+                    break
+                # A crash above reads the batch again. Advancing first would lose it.
+                await self.cursors.advance(name, checkpoint.cursor)
+                if cursor.gap is None:
+                    self.meter.progress()
+                self.control.check_allowance()
+                if len(records) >= reader.pace.size:
+                    reader.pace = self._pace(name, large=True)
+                del records
+        return walk
+
+    async def _begin(self, name: CursorName, cursor: Cursor, probe: Probe) -> Walk:
+        whole = name in _RECONCILING or cursor.generation != self.cursors.generation or cursor.since is None
+        since = self.floor if whole else cursor.since
+        if since is None:
+            await self.source.require_history()
+        began = probe.now.replace(microsecond=0)
+        walk = Walk(
+            generation=self.cursors.generation,
+            since=since,
+            began=began,
+            checked_until=(began - self.settings.index_lag).replace(microsecond=0),
+            expected=0,
+            by_id=since is None or name in _RECONCILING,
+            positions=[(None, None)],
+        )
+        expected = await self._count(walk)
+        if name is not CursorName.RECONCILE:
+            self.meter.expected = expected
+        parts = await self.source.split(_PARTS) if walk.by_id and expected >= _LARGE_FROM else []
+        positions = [(part, None) for part in parts] or walk.positions
+        return walk.model_copy(update={"expected": expected, "positions": positions})
+
+    async def _count(self, walk: Walk) -> int:
+        if walk.since and walk.since >= walk.checked_until:
+            return 0
+        return await self.source.count(Scan(walk.since, walk.checked_until))
+
+    async def _end(self, name: CursorName, cursor: Cursor, walk: Walk, probe: Probe | None) -> None:
+        ended: dict[str, object] = {"walk": None, "gap": None, "ended_at": clock.now(), "unproven": 0}
+        proven = await self._proven(walk, probe) if walk.empty and probe else None
+        if name is not CursorName.RECONCILE:
+            self.meter.proven_quiet = proven
+        if walk.empty and proven is not True:
+            ended["unproven"] = cursor.unproven + (proven is False)
+        # An empty read that nothing bears out may be a broken index, so the next walk covers it again.
+        if proven is not False and not (walk.empty and probe and probe.newest is None):
+            reached = (walk.began - self.settings.overlap).replace(microsecond=0)
+            since = max(instant for instant in (reached, cursor.since, self.floor) if instant)
+            ended |= {"since": since, "generation": walk.generation}
+        if name in _RECONCILING:
+            ended["audit"] = Audit(listed_until=walk.checked_until)
+        had_records = cursor.had_records or not walk.empty
+        await self.cursors.advance(name, cursor.model_copy(update={**ended, "had_records": had_records}))
+
+    async def _proven(self, walk: Walk, probe: Probe) -> bool | None:
+        courier, newest = self.courier, probe.newest
+        receipts = await courier.registry.lookup(courier.fence, [newest.id]) if newest else []
+        return proven_quiet(
+            newest,
+            next(iter(receipts), None),
+            had_records=self.cursors.had_records,
+            floor=self.floor,
+            settled=walk.checked_until,
+        )
+
+    async def _hold(self, name: CursorName, cursor: Cursor, walk: Walk, counted: int) -> GapError:
+        now = clock.now()
+        found_at = cursor.gap.found_at if cursor.gap else now
+        gap = Gap(expected=counted, seen=walk.seen, until=walk.checked_until, found_at=found_at)
+        # A reconciliation always starts from the beginning, so it has no position for a gap to hold.
+        held = {"walk": None, "ended_at": now, "gap": None if name in _RECONCILING else gap}
+        await self.cursors.advance(name, cursor.model_copy(update=held))
+        return GapError(gap)
+
+    def _pace(self, name: CursorName, *, large: bool) -> Pace:
+        bulk, limits = self.courier.destination.bulk, self.control.limits
+        if name in _RECONCILING and self.cursors.had_records:
+            return Pace(_SMALL_BATCH, timedelta())  # little is due, so there is nothing to gather
+        fill = min(MINUTE, (limits.max_duration or 4 * MINUTE) / 4) if bulk else timedelta()
+        if limits.max_api_calls:
+            # Reading ahead would spend the budget before anything was written.
+            return Pace(min(_SMALL_BATCH, limits.max_api_calls * 25), fill, pages_ahead=1)
+        if large and self.room.enter(self.control):
+            size = max(bulk.maximum, _SMALL_BATCH) if bulk else _LARGE_BATCH
+            return Pace(size, fill, _READERS, pages_ahead=2 * _READERS, patient=True)
+        if large and bulk:
+            raise Stop(Wait(RETRY_SECONDS * SECOND, "waiting for a runner with room for a backfill"))
+        return Pace(_LARGE_FROM if bulk else _SMALL_BATCH, fill)

@@ -1,0 +1,107 @@
+"""The withdrawals-only pass: opt-outs reach the destination whatever else holds a sync up."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+import structlog
+
+from waybill import clock
+from waybill.clock import MINUTE, SECOND
+from waybill.failures import RunError
+from waybill.models.progress import CursorName, Walk
+from waybill.registry import Claim
+from waybill.settings import Settings
+from waybill_connectors import Scan, Throttled
+from waybill_runner.control import Stop
+from waybill_runner.courier import Courier
+from waybill_runner.cursors import Cursors
+from waybill_runner.planning import Batch
+from waybill_runner.reading import read_page
+
+log = structlog.get_logger()
+
+_MANUAL_INTERVAL = 15 * MINUTE
+_COMPLETE = (CursorName.WITHDRAWALS, CursorName.SCHEDULED, CursorName.MANUAL, CursorName.FULL)
+
+
+@dataclass
+class Withdrawals:
+    settings: Settings
+    claim: Claim
+    courier: Courier
+    cursors: Cursors
+
+    async def carry_all(self) -> None:
+        """Every opt-out that no walk has passed yet. It ignores the budget."""
+        await self.courier.see_job_through(withdrawals_only=True)
+        await self._pass(CursorName.WITHDRAWALS, self.cursors.settled_until(*_COMPLETE))
+
+    @asynccontextmanager
+    async def alongside(self) -> AsyncIterator[None]:
+        """Carries new opt-outs twice in each of the sync's intervals, for as long as the body works."""
+        control, done = self.courier.control, asyncio.Event()
+        last = self.cursors[CursorName.RECENT_WITHDRAWALS].ended_at
+        self._set_due(max(last or self._started_at, self._started_at))
+        if control.withdrawals_due and control.withdrawals_due <= clock.now():
+            await self._carry_recent()  # first, because the body may leave again at once
+
+        async def repeat() -> None:
+            while control.withdrawals_due:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout((control.withdrawals_due - clock.now()).total_seconds()):
+                        await done.wait()
+                if done.is_set():
+                    return
+                await self._carry_recent()
+
+        task = asyncio.create_task(repeat())
+        try:
+            yield
+        except asyncio.CancelledError:
+            task.cancel()
+            raise
+        finally:
+            done.set()
+            await asyncio.wait([task])
+        task.result()
+
+    @property
+    def _started_at(self) -> datetime:
+        return self.claim.run.started_at or self.claim.run.created_at
+
+    def _set_due(self, last: datetime) -> None:
+        interval = self.claim.publication.rule.interval or _MANUAL_INTERVAL
+        self.courier.control.withdrawals_due = last + max(interval / 2, SECOND)
+
+    async def _carry_recent(self) -> None:
+        since = self.cursors.settled_until(CursorName.RECENT_WITHDRAWALS, *_COMPLETE)
+        # Older opt-outs are for the backfill itself to find; a pass that repeated it would never be prompt.
+        fallback = (self._started_at - self.settings.overlap).replace(microsecond=0)
+        try:
+            await self._pass(CursorName.RECENT_WITHDRAWALS, since or fallback)
+        except (RunError, Throttled, Stop) as error:
+            # Whatever this was, the main work meets it too and decides how the run ends.
+            log.warning("withdrawals pass put off", error=type(error).__name__)
+        self._set_due(clock.now())
+
+    async def _pass(self, name: CursorName, since: datetime | None) -> None:
+        source, control, cursor = self.courier.source, self.courier.control, self.cursors[name]
+        walk = cursor.walk
+        if walk is None or (since and since > walk.began):
+            began = (await source.probe()).now.replace(microsecond=0)
+            window = {"since": since, "began": began, "checked_until": began, "by_id": since is None}
+            walk = Walk(generation=0, expected=0, positions=[(None, None)], **window)
+        while walk.positions:
+            async with control.interruptible():
+                page = await read_page(source, Scan(walk.since, by_id=walk.by_id), walk.positions[0][1], True)
+            await self.courier.withdraw(Batch(page.records, withdrawals_only=True))
+            walk = walk.model_copy(update={"positions": [(None, page.next)] if page.next else []})
+            if walk.positions:
+                await self.cursors.advance(name, cursor.model_copy(update={"walk": walk}))
+        await self.courier.recheck(withdrawals_only=True)
+        reached = (walk.began - self.settings.overlap).replace(microsecond=0)
+        ended = {"walk": None, "since": max(reached, cursor.since or reached), "ended_at": clock.now()}
+        await self.cursors.advance(name, cursor.model_copy(update=ended))
