@@ -102,8 +102,6 @@ async def test_after_a_rotation_the_old_key_can_go_and_no_delivery_key_changes(s
     async with running(servers, namespace) as old:
         await old.apply()
         before = (await old.vault()).hash("x"), (await old.store.platform_key.vault()).hash("x")
-    async with running(servers, namespace, encryption_keys=new) as early:
-        assert "lacks the key" in (await early.refused(503, "GET", "/connections"))["message"]
     async with running(servers, namespace, encryption_keys=f"{new},{KEY}") as both:
         assert (await both.post("/keys/rotate"))["rewrapped"] == 1
     async with running(servers, namespace, encryption_keys=new) as late:

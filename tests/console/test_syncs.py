@@ -132,6 +132,7 @@ async def test_resuming_never_publishes(live):
 async def test_only_publishing_ends_the_breakers_pause(live):
     digest = await live.previewed()
     await trip_breaker(live, probe_at=clock.now())
+    tripped_at = (await live.stored()).pause.at
     await live.refused(409, "POST", f"{SYNC}/resume")
     await live.post(f"{SYNC}/pause")
     due = await live.store.syncs.due_for_probe(clock.now() + clock.DAY, 100)
@@ -139,7 +140,8 @@ async def test_only_publishing_ends_the_breakers_pause(live):
     resumed = await live.post(f"{SYNC}/resume")
     assert (resumed["state"], resumed["pause"]["by"]) == ("paused", None)
     assert "HTTP 503" in resumed["pause"]["failure"]["what_happened"]
-    assert (await live.stored()).pause.probe_at <= clock.now()
+    pause = (await live.stored()).pause
+    assert tripped_at == pause.at < pause.probe_at <= clock.now()
     await live.post("/connections/crm/renew", {"secrets": {"api_key": "the-mended-key"}})
     assert (await live.post(f"{SYNC}/publish", {"digest": digest}))["state"] == "active"
 

@@ -39,13 +39,11 @@ class Syncs(Table[Sync]):
         query: Doc = {"_id": ids_in(workspace, after) | named} | ({"state": state} if state else {})
         return await self._find(query, sort=BY_ID, limit=limit)
 
-    async def using(self, workspace: str, connections: Collection[str]) -> list[Sync]:
+    async def using(self, workspace: str, connections: Collection[str], limit: int = 0) -> list[Sync]:
         """Those whose rule or last publication names one of the connections."""
         names = {"$in": list(connections)}
-        found = await self._find(
-            {"$or": [{"workspace": workspace, path: names} for path in _CONNECTION_PATHS]}
-        )
-        return sorted(found, key=lambda sync: sync.id)
+        query = {"$or": [{"workspace": workspace, path: names} for path in _CONNECTION_PATHS]}
+        return sorted(await self._find(query, limit=limit), key=lambda sync: sync.id)
 
     async def due(self, now: datetime, limit: int) -> list[Sync]:
         return await self._find({"next_run_at": {"$lte": now}}, sort=[("next_run_at", 1)], limit=limit)

@@ -8,7 +8,7 @@ from waybill.models.sync import Connection
 from waybill.store.connections import open_settings
 from waybill_console.errors import Code, Problem, Refusal, invalid
 from waybill_console.operations.apply import ApplyOperations
-from waybill_console.operations.base import after_id, not_found
+from waybill_console.operations.base import SHOWN_MAX, after_id, not_found
 from waybill_console.operations.previews import PreviewOperations
 from waybill_console.problems import hint
 from waybill_console.requests import ConnectionRequest, Page, RenewRequest
@@ -36,7 +36,7 @@ class ConnectionOperations(ApplyOperations, PreviewOperations):
     async def show_connection(self, caller: Caller, name: Name) -> ConnectionDetail:
         """A connection and the syncs that use it."""
         view = await self._connection_view(await self._connection(caller, name))
-        users = await self._store.syncs.using(caller.workspace, [name])
+        users = await self._store.syncs.using(caller.workspace, [name], SHOWN_MAX)
         return ConnectionDetail(**dict(view), used_by=[sync.name for sync in users])
 
     @needs(Role.OPERATOR)
@@ -63,9 +63,9 @@ class ConnectionOperations(ApplyOperations, PreviewOperations):
 
     @needs(Role.OPERATOR)
     async def test_connection(self, caller: Caller, name: Name) -> ConnectionTest:
-        """Previews the first sync that uses the connection, so the findings cover both of its ends."""
+        """Previews a sync that uses the connection, so the findings cover both of its ends."""
         await self._connection(caller, name)
-        for sync in await self._store.syncs.using(caller.workspace, [name]):
+        for sync in await self._store.syncs.using(caller.workspace, [name], SHOWN_MAX):
             if name in (sync.rule.source.connection, sync.rule.destination.connection):
                 _, report = await self._preview(sync)
                 await self._record(caller, "connection.test", name)
@@ -79,8 +79,8 @@ class ConnectionOperations(ApplyOperations, PreviewOperations):
     async def delete_connection(self, caller: Caller, name: Name) -> Done:
         """Deletes a connection that no sync uses, in its rule or in its last publication."""
         connection = await self._connection(caller, name)
-        if users := await self._store.syncs.using(caller.workspace, [name]):
-            more = f" and {len(users) - 1} more" if len(users) > 1 else ""
+        if users := await self._store.syncs.using(caller.workspace, [name], SHOWN_MAX):
+            more = " and others" if len(users) > 1 else ""
             raise Refusal(
                 Code.CONFLICT,
                 f"{name} is used by the sync {users[0].name}{more}. "

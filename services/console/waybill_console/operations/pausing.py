@@ -45,11 +45,9 @@ async def _pause(caller: Caller, sync: Sync) -> Step:
         return Step(f"{sync.name} is already paused. {next_step(sync)}")
     if sync.publication is None:
         raise Refusal(Code.CONFLICT, f"{sync.name} was never published, so nothing runs. {next_step(sync)}")
-    pause = Pause(at=clock.now(), by=caller.id)
-    if breaker := sync.pause:
-        pause = breaker.model_copy(
-            update={"at": pause.at, "by": pause.by, "probe_at": breaker.probe_at and _ON_HOLD}
-        )
+    # The breaker's time stays too: the monitor knows its alert by it.
+    pause = sync.pause or Pause(at=clock.now())
+    pause = pause.model_copy(update={"by": caller.id, "probe_at": pause.probe_at and _ON_HOLD})
     waiting = " Opt-outs wait until it is resumed." if sync.publication.carries_consent else ""
     return Step(f"Paused {sync.name}.{waiting}", {"pause": pause}, "sync.pause")
 

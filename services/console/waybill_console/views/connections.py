@@ -24,6 +24,7 @@ class ConnectionView(View):
 
 class ConnectionDetail(ConnectionView):
     used_by: list[str]
+    """Up to 100 syncs."""
 
 
 class ConnectionChanged(Applied):

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from waybill.models.alert import Alert, AlertKind
 from waybill.models.dlq import Entry, EntryState
+from waybill.models.run import Counts
 from waybill.models.sync import SyncState
 from waybill_console.views.base import Done, View
 from waybill_console.views.runs import FailureView, ParkedRecord, RunView
@@ -39,6 +40,8 @@ class DlqEntry(View):
 
 
 class DlqDetail(DlqEntry):
+    counts: Counts | None
+    """Those of the run. Null for a dead letter."""
     parked: list[ParkedRecord]
     """The first 100."""
     parked_count: int
