@@ -40,7 +40,7 @@ def setup(service: Service) -> None:
     dlq, outbox = Dlq(store, broker), Outbox(store.database)
 
     reviewer = Reviewer(store, alerting, breaker, entries)
-    service.drains.append(Consumer(service, broker, Queue.EVENTS, reviewer.on_event, slots=200).drain)
+    Consumer(service, broker, Queue.EVENTS, reviewer.on_event, slots=200)
     service.every(SECOND, "review ended runs", reviewer.catch_up)
     service.every(SECOND / 2, "probe paused syncs", breaker.probe_due)
 
@@ -52,7 +52,7 @@ def setup(service: Service) -> None:
     service.every(SECOND, "close alerts", resting(alerting.settle_all, 20 * _MILLISECOND))
 
     letters = DeadLetters(store, broker, alerting, settings.run_retention)
-    service.drains.append(Consumer(service, broker, Queue.DEAD, letters.on_message, slots=10).drain)
+    Consumer(service, broker, Queue.DEAD, letters.on_message, slots=10)
     service.every(2 * SECOND, "alert on dead letters", resting(letters.raise_alerts, 20 * _MILLISECOND))
     service.every(SECOND, "start replays", Replays(store, dlq, leases.redis, settings.namespace).start_some)
     service.every(5 * SECOND, "release empty entries", resting(entries.release_empty, 100 * _MILLISECOND))

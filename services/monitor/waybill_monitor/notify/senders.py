@@ -40,8 +40,11 @@ class Senders:
             raise UndeliveredError(error.detail) from None
         except aiosmtplib.SMTPResponseException as error:
             raise UndeliveredError(f"{settings.target} answered {error.code}") from None
+        except TimeoutError:
+            raise UndeliveredError(f"{settings.target} did not answer in time") from None
         except (aiosmtplib.SMTPException, OSError) as error:
-            raise UndeliveredError(f"{settings.target} did not take it ({type(error).__name__})") from None
+            why = type(error.__cause__ or error).__name__
+            raise UndeliveredError(f"{settings.target} did not take it ({why})") from None
 
     async def _webhook(self, settings: WebhookSettings, id: str, bulletin: Bulletin) -> None:
         body, now = bulletin.model_dump_json(), clock.now()

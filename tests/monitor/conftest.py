@@ -1,0 +1,58 @@
+import json
+from base64 import b64encode
+
+import pytest
+from aiohttp import web
+from standardwebhooks import Webhook
+
+from tests.monitor.world import World
+from waybill.models.alert import WebhookSettings
+
+
+@pytest.fixture(scope="session")
+async def monitored(servers, namespace):
+    world = World(servers, f"{namespace}_monitor")
+    await world.store.database.prepare()
+    yield world
+    await world.close()
+
+
+@pytest.fixture
+async def world(monitored):
+    await monitored.empty()
+    return monitored
+
+
+class Receiver:
+    """Takes posts on any path while `status` is 200."""
+
+    secret = "whsec_" + b64encode(b"a secret for these tests").decode()
+
+    def __init__(self):
+        self.url, self.status, self.posts, self.refused = "", 200, [], []
+
+    async def take(self, request):
+        post = request.match_info["path"], dict(request.headers), await request.read()
+        (self.posts if self.status == 200 else self.refused).append(post)
+        return web.Response(status=self.status)
+
+    def webhook(self, path):
+        return WebhookSettings(type="webhook", url=f"{self.url}/{path}", secret=self.secret)
+
+    def verified(self, path):
+        return [Webhook(self.secret).verify(body, headers) for at, headers, body in self.posts if at == path]
+
+    def bodies(self, path):
+        return [json.loads(body) for at, _, body in self.posts if at == path]
+
+
+@pytest.fixture
+async def receiver():
+    receiver, app = Receiver(), web.Application()
+    app.router.add_post("/{path}", receiver.take)
+    server = web.AppRunner(app)
+    await server.setup()
+    await web.TCPSite(server, "127.0.0.1", 0).start()
+    receiver.url = f"http://127.0.0.1:{server.addresses[0][1]}"
+    yield receiver
+    await server.cleanup()

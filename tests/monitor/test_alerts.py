@@ -1,0 +1,175 @@
+import asyncio
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.monitor.world import published
+from waybill import clock
+from waybill.broker import Message
+from waybill.clock import DAY, HOUR, MINUTE
+from waybill.failures import Failure
+from waybill.models.alert import AlertKind
+from waybill.models.progress import Cursor, CursorName
+from waybill.models.run import Counts, Mode, Moment, Notice, Trigger
+from waybill.policy.staleness import last_check
+from waybill_monitor.silence import Silence
+
+
+def silence(world):
+    return Silence(world.store, world.alerting, world.settings)
+
+
+async def test_an_alert_opens_once_and_only_a_real_success_closes_it(world):
+    sync = await world.sync()
+    first = await world.ran(sync, Failure.NODE_FAILED, "write: no such list")
+    await world.ran(sync, Failure.NODE_FAILED)
+    await world.ran(sync, trigger=Trigger.TEST)
+    await world.ran(sync, mode=Mode.WITHDRAWALS)
+    (alert,) = await world.alerts(closed=True)
+    assert (alert.open, alert.sync, alert.run_id) == (True, "news", first.id)
+    assert "no such list" in alert.what_happened
+
+    await world.ran(sync)
+    await world.reviewer.review(first)  # as a monitor would that was frozen meanwhile
+    assert await world.alerts() == []
+    await world.ran(sync, Failure.NODE_FAILED)
+    assert await world.kinds(closed=True) == ["run_failed"] * 2
+
+
+async def test_an_uneventful_success_costs_no_write_and_still_gives_the_all_clear(world, monkeypatch):
+    sync = await world.sync()
+    await world.ran(sync, Failure.NODE_FAILED)
+    run = await world.end(await world.queue(sync))
+    event = SimpleNamespace(body=Message.about(run).model_dump_json().encode())
+    writes, write = [], world.store.database.write
+    monkeypatch.setattr(world.store.database, "write", lambda one: writes.append(one) or write(one))
+
+    await world.reviewer.on_event(event)
+    assert (await world.alerts(), len(writes)) == ([], 1)
+    await world.reviewer.on_event(event)
+    assert len(writes) == 1
+
+
+async def test_deleting_a_sync_closes_its_alerts_even_if_its_name_is_used_again(world):
+    await world.ran(await world.sync(), Failure.NODE_FAILED)
+    await world.store.syncs._documents.delete({"_id": "acme/news"})
+    await world.store.syncs.add(published(at=clock.now()))
+    await world.review()
+    assert await world.alerts() == []
+
+
+async def test_a_gap_alerts_from_the_first_failed_attempt_with_both_numbers(world):
+    run, now = await world.queue(await world.sync()), clock.now()
+    cause = {"failure": Failure.SOURCE_INCOMPLETE, "detail": "it counts 1,200 and gave 900"}
+    moment = Moment(at=now, what="attempt_failed", attempt=1)
+    run = await world.store.runs.requeue_if_unchanged(run, now + MINUTE, moment, attempt=2, **cause)
+    await world.reviewer.watch_open(HOUR)
+    (alert,) = await world.alerts()
+    assert alert.kind == "source_incomplete"
+    assert "1,200 and gave 900" in alert.what_happened
+    await world.end(run, written=300)
+    await world.review()
+    assert await world.alerts() == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "needs_reconciliation"),
+    [
+        ("api_version", False),
+        ("withdrawal_failed", False),
+        ("removal_held", True),
+        ("reconciliation_incomplete", True),
+    ],
+)
+async def test_a_notice_is_an_alert_until_a_run_shows_that_it_is_over(world, kind, needs_reconciliation):
+    sync = await world.sync()
+    await world.ran(sync, notices=[Notice(kind=kind, detail="42 of them")], reconciled=True)
+    assert await world.kinds() == [kind]
+    await world.ran(sync)
+    assert await world.kinds() == ([kind] if needs_reconciliation else [])
+    await world.ran(sync, reconciled=True)
+    assert await world.kinds() == []
+
+
+async def test_opt_outs_that_wait_are_an_alert(world):
+    sync = await world.sync()
+    await world.ran(sync, Failure.CONNECTION_UNAUTHORIZED, mode=Mode.WITHDRAWALS)
+    assert await world.kinds() == ["withdrawals_waiting"]
+    await world.ran(sync, mode=Mode.WITHDRAWALS)
+    assert await world.kinds() == []
+
+
+@pytest.mark.parametrize(
+    ("unproven", "had_records", "often_empty", "alerts"),
+    [(10, True, False, 1), (9, True, False, 0), (10, False, False, 0), (10, True, True, 0)],
+)
+async def test_ten_unproven_empty_runs_are_an_alert(world, unproven, had_records, often_empty, alerts):
+    sync, progress = await world.sync(often_empty=often_empty), world.store.progress
+    cursor = Cursor(ledger=sync.publication.ledger(sync.nonce), unproven=unproven, had_records=had_records)
+    await progress.raise_epoch(sync.id, "acme", 1)
+    await progress.advance_if_owner(sync.id, 1, CursorName.SCHEDULED, cursor)
+    await world.ran(sync, proven_quiet=False)
+    assert await world.kinds() == ["unproven_quiet"] * alerts
+    await progress.advance_if_owner(sync.id, 1, CursorName.SCHEDULED, Cursor(ledger=cursor.ledger))
+    await world.review()
+    assert await world.kinds() == []
+
+
+async def test_a_run_that_gets_nowhere_is_an_alert_until_it_moves(world):
+    runs = world.store.runs
+    await world.queue(await world.sync(name="busy"), ago=2 * HOUR, progress_at=clock.now())
+    run = await runs.start_if_unchanged(await world.queue(await world.sync(), ago=2 * HOUR), clock.now())
+    await world.reviewer.watch_open(HOUR)
+    assert [(alert.kind, alert.run_id) for alert in await world.alerts()] == [("no_progress", run.id)]
+    await runs.report_if_owner(run.id, run.epoch, Counts(), {"progress_at": clock.now()})
+    await world.review()
+    assert await world.alerts() == []
+
+
+async def test_only_repeated_budget_stops_without_progress_are_an_alert(world):
+    sync = await world.sync()
+    await world.ran(sync, Failure.BUDGET_EXCEEDED, progress_at=clock.now())
+    await world.ran(sync, Failure.BUDGET_EXCEEDED)
+    assert await world.kinds() == []
+    await world.ran(sync, Failure.BUDGET_EXCEEDED)
+    assert await world.kinds() == ["no_progress"]
+
+
+async def test_silence_is_found_in_each_sync_and_workspace_once(world):
+    never = await world.sync("silent", age=2 * DAY)
+    await world.sync("new", age=23 * HOUR)
+    await world.sync("manual", age=9 * DAY, schedule="manual")
+    await world.ran(await world.sync("mixed", "healthy", age=9 * DAY))
+    await world.ran(await world.sync("mixed", "hidden", age=9 * DAY), ago=2 * DAY)
+
+    for _ in range(2):
+        await asyncio.gather(silence(world).survey(), silence(world).survey())
+        await world.review()
+    assert sorted(
+        (alert.workspace, alert.kind, alert.sync, alert.open) for alert in await world.alerts(closed=True)
+    ) == [
+        ("mixed", "sync_stale", "hidden", True),
+        ("silent", "sync_stale", "news", True),
+        ("silent", "workspace_stale", None, True),
+    ]
+    await world.ran(never)
+    assert await world.kinds("silent") == []
+    await silence(world).survey(clock.now() + 2 * DAY)
+    assert await world.kinds("silent") == ["sync_stale", "workspace_stale"]
+
+
+async def test_between_hourly_checks_only_a_short_stale_after_is_checked(world):
+    check, at = silence(world), last_check(clock.now())
+    await check.survey(at)
+    await world.sync(name="usual", age=2 * DAY)
+    await world.sync(name="keen", age=2 * DAY, schedule="1m", limits={"stale_after": "5m"})
+    await check.survey(at + 59 * MINUTE)
+    assert [alert.sync for alert in await world.alerts()] == ["keen"]
+    await check.survey(at + 3 * HOUR + 30 * MINUTE)
+    assert {alert.sync for alert in await world.alerts()} == {"keen", "usual", None}
+
+
+def test_the_manual_has_every_kind_of_alert():
+    manual = (Path(__file__).parents[2] / "docs/alerts.md").read_text()
+    assert [kind for kind in AlertKind if f"| `{kind}` |" not in manual] == []

@@ -1,0 +1,178 @@
+import asyncio
+
+import pytest
+
+from waybill import clock
+from waybill.clock import DAY, HOUR
+from waybill.dlq import ReplayRefusedError
+from waybill.failures import Failure
+from waybill.leases import connect_redis
+from waybill.models.dlq import DeadLetter, Selection
+from waybill.models.run import Mode, Trigger
+from waybill.models.sync import Pause
+from waybill.store.paging import BadPositionError
+from waybill_monitor.entries import REPLAYS_PER_SECOND, Replays
+from waybill_monitor.purge import purge_retired
+
+EVERYTHING = Selection()
+
+
+async def ids(world, **selection):
+    return [entry.id for entry in (await world.dlq.page(Selection(**selection))).items]
+
+
+async def failed(world, sync, failure=Failure.NODE_FAILED, ago=0 * DAY):
+    return await world.end(await world.queue(sync, ago=ago), failure, ago=ago)
+
+
+async def parking(world, sync, *records, failure=None):
+    run = await world.queue(sync)
+    await asyncio.gather(*(world.receipt(sync, record, run.id) for record in records))
+    await world.end(run, failure, written=1, failed=len(records))
+    await world.review()
+    return await world.dlq.get(run.id, sync.workspace)
+
+
+async def test_one_list_holds_runs_and_dead_letters_and_each_workspace_sees_its_own(world):
+    ours, theirs, now = await world.sync(), await world.sync("other"), clock.now()
+    old = await failed(world, ours, Failure.CONNECTION_MISSING, ago=3 * HOUR)
+    fields = {"queue": None, "reason": "undecodable", "size": 1, "sealed": None, "expires_at": now + DAY}
+    await world.store.dead_letters.add(DeadLetter(id="dead-1", at=now - 2 * HOUR, **fields))
+    foreign, new = await failed(world, theirs, ago=HOUR), await failed(world, ours)
+    await world.ran(ours)
+
+    first = await world.dlq.page(EVERYTHING, limit=2)
+    rest = await world.dlq.page(EVERYTHING, after=first.next, limit=2)
+    assert [entry.id for entry in first.items + rest.items] == [new.id, foreign.id, "dead-1", old.id]
+    assert rest.next is None
+    assert await ids(world, workspace="acme", sync="news") == [new.id, old.id]
+    assert await ids(world, failure=Failure.CONNECTION_MISSING) == [old.id]
+    assert await ids(world, since=now - 2 * HOUR, until=now - HOUR / 2) == [foreign.id, "dead-1"]
+    assert [await world.dlq.get(id, "acme") for id in (foreign.id, "dead-1")] == [None, None]
+    with pytest.raises(BadPositionError):
+        await world.dlq.page(EVERYTHING, after="the start")
+
+    assert await world.dlq.discard_all(Selection(workspace="acme"), dry_run=True) == 2
+    assert await world.dlq.discard_all(Selection(workspace="acme")) == 2
+    assert await ids(world) == [foreign.id, "dead-1"]
+
+
+async def test_history_is_newest_first_without_withdrawals_only_runs(world):
+    sync, runs = await world.sync(), world.store.runs
+    first, hidden, last = [
+        await world.ran(sync, mode=mode) for mode in (Mode.FULL, Mode.WITHDRAWALS, Mode.CHANGES)
+    ]
+    page = await runs.history(sync.id, limit=1)
+    assert [run.id for run in page.items + (await runs.history(sync.id, after=page.next)).items] == [
+        last.id,
+        first.id,
+    ]
+    assert (await runs.history(sync.id, withdrawals=True)).items[1].id == hidden.id
+    assert await runs.delete_of(sync.id) == 3
+
+
+async def test_only_a_replay_that_succeeds_takes_its_entry_off_the_list(world):
+    sync, runs = await world.sync(), world.store.runs
+    original = await world.ran(
+        sync, Failure.NODE_FAILED, trigger=Trigger.MANUAL, mode=Mode.FULL, allow_removal=True
+    )
+    entry = await world.dlq.get(original.id, "acme")
+    retry = await world.dlq.replay(entry, "owner")
+    assert (retry.trigger, retry.mode, retry.scheduled, retry.allow_removal) == ("retry", "full", False, True)
+    with pytest.raises(ReplayRefusedError, match="already running"):
+        await world.dlq.replay(entry, "owner")
+
+    await world.receipt(sync, "7", entry.id)
+    await world.end(retry, written=1, failed=1)
+    await world.review()
+    assert await ids(world) == [entry.id]
+    assert (await runs.get(entry.id)).expires_at is None
+
+    await world.end(await world.dlq.replay(entry, "owner"), written=1)
+    await world.review()
+    assert await ids(world) == []
+    assert (await runs.get(entry.id)).expires_at is not None
+    with pytest.raises(ReplayRefusedError, match="already left"):
+        await world.dlq.replay(entry, "owner")
+
+
+async def test_a_sync_that_is_not_active_is_not_replayed(world):
+    sync = await world.sync()
+    entry = await parking(world, sync, "1")
+    await world.change(sync, pause=Pause(at=clock.now(), by="owner"))
+    with pytest.raises(ReplayRefusedError, match="is paused; resume it"):
+        await world.dlq.replay(entry, "owner")
+
+
+async def test_an_entry_goes_with_its_last_parked_record_unless_its_run_failed_too(world):
+    sync = await world.sync()
+    partial, broken = (
+        await parking(world, sync, "1", "2"),
+        await parking(world, sync, "3", failure=Failure.NODE_FAILED),
+    )
+    await world.receipt(sync, "1")
+    await world.ran(sync, written=1)
+    assert [receipt.id for receipt in (await world.dlq.parked(partial, 10))[0]] == ["2"]
+    assert await ids(world) == [broken.id, partial.id]
+
+    await world.receipt(sync, "2")
+    await world.ran(sync, written=1)
+    await world.receipt(sync, "3")
+    await world.entries.release_empty()
+    assert await ids(world) == [broken.id]
+    assert (await world.store.runs.get(broken.id)).expires_at is not None
+
+
+async def test_what_a_replay_parks_under_a_discarded_entry_does_not_list_it_again(world):
+    sync = await world.sync()
+    entry = await parking(world, sync, "1")
+    retry = await world.dlq.replay(entry, "owner")
+    assert await world.dlq.discard(entry)
+    await world.receipt(sync, "1", entry.id)
+    await world.end(retry, written=1, failed=1)
+    await world.review()
+    assert (await ids(world), await world.dlq.parked(entry, 10)) == ([], [[], 0])
+
+
+async def test_a_bulk_replay_is_paced_over_all_monitors_and_one_at_a_time_for_each_sync(world):
+    runs, namespace = world.store.runs, world.settings.namespace
+    syncs = await asyncio.gather(*(world.sync(name=f"s{number}") for number in range(6)))
+    for _ in range(2):
+        await asyncio.gather(*(failed(world, sync) for sync in syncs))
+    await world.change(syncs.pop(), pause=Pause(at=clock.now(), by="owner"))
+    assert await world.dlq.replay_all(EVERYTHING, "owner", dry_run=True) == 12
+    assert await runs.replays_requested(10) == []
+    assert await world.dlq.replay_all(EVERYTHING, "owner") == 12
+
+    replayed = []
+    async with connect_redis(world.settings) as redis:
+        replays = Replays(world.store, world.dlq, redis, namespace)
+        while await runs.replays_requested(1):
+            await redis.delete(f"{namespace}:replay-turn")  # a second passes
+            await asyncio.gather(replays.start_some(), replays.start_some())
+            started = list(filter(None, await asyncio.gather(*(runs.open_of(sync.id) for sync in syncs))))
+            assert len(started) <= REPLAYS_PER_SECOND
+            replayed += await asyncio.gather(*(world.end(run) for run in started))
+    await world.review()
+    assert len(replayed) == len({run.replays for run in replayed}) == 10
+    assert {(entry.sync, entry.state) for entry in (await world.dlq.page(EVERYTHING)).items} == {
+        ("s5", "listed")
+    }
+
+
+async def test_receipts_are_purged_only_a_week_after_their_ledger_was_retired(world):
+    store, ledgers = world.store, {}
+    for name, ago in {"gone": 8 * DAY, "recent": 6 * DAY, "back": 8 * DAY}.items():
+        sync = await world.sync(name=name)
+        await world.receipt(sync, "1")
+        ledgers[name] = sync.publication.ledger(sync.nonce)
+        await store.retired.retire(ledgers[name], clock.now() - ago)
+    await store.retired.unretire(ledgers["back"])
+    for _ in range(2):
+        await purge_retired(store)
+    vault = await store.workspaces.vault("acme")
+    assert [name for name in ledgers if await store.receipts.lookup(vault, ledgers[name], ["1"])] == [
+        "recent",
+        "back",
+    ]
+    assert await store.retired.due(clock.now(), 10) == []
