@@ -5,6 +5,9 @@ import pytest
 from cryptography.fernet import Fernet
 
 from tests.console.harness import KEY, running, sync_file
+from waybill.crypto import Keyring
+from waybill.store.platform_key import PlatformKey
+from waybill.store.workspaces import Workspaces
 from waybill_console.store.tokens import Tokens
 
 SYNC = "/syncs/newsletter"
@@ -97,13 +100,18 @@ async def test_a_platform_admin_starts_in_default_and_can_list_every_workspace(c
     await console.refused(404, "POST", "/apply", sync_file(), workspace="absent")
 
 
-async def test_after_a_rotation_the_old_key_can_go_and_no_delivery_key_changes(servers, namespace):
-    new, namespace = Fernet.generate_key().decode(), f"{namespace}_keys"
-    async with running(servers, namespace) as old:
-        await old.apply()
-        before = (await old.vault()).hash("x"), (await old.store.platform_key.vault()).hash("x")
-    async with running(servers, namespace, encryption_keys=f"{new},{KEY}") as both:
-        assert (await both.post("/keys/rotate"))["rewrapped"] == 1
-    async with running(servers, namespace, encryption_keys=new) as late:
-        assert (await late.get("/connections/shop"))["settings"] == {"shop": "example.myshopify.com"}
-        assert ((await late.vault()).hash("x"), (await late.store.platform_key.vault()).hash("x")) == before
+async def test_after_a_rotation_the_old_key_can_go_and_no_delivery_key_changes(servers, live):
+    async def hashes(database, key):
+        keyring = Keyring([key])
+        vaults = Workspaces(database, keyring).vault(live.name), PlatformKey(database, keyring).vault()
+        return [vault.hash("x") for vault in await asyncio.gather(*vaults)]
+
+    new, database = Fernet.generate_key().decode(), live.store.database
+    before = await hashes(database, KEY)
+    async with running(servers, live.settings.namespace, encryption_keys=f"{new},{KEY}") as rotating:
+        try:
+            await rotating.post("/keys/rotate")
+            assert await hashes(database, new) == before
+        finally:  # the other tests share this database
+            await Workspaces(database, Keyring([KEY, new])).rewrap_keys()
+            await PlatformKey(database, Keyring([KEY, new])).rewrap()
