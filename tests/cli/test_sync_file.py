@@ -37,25 +37,8 @@ def refusal(text, **variables):
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [
-        *[
-            (text, text)
-            for text in [
-                "NO",
-                "on",
-                "yes",
-                "01234",
-                "1.10",
-                "12:30",
-                "2024-01-31",
-                "1e3",
-                "0x1F",
-                "1_000",
-                "+33612",
-                "-0",
-                ".inf",
-                "=",
-            ]
-        ],
+        *[(text, text) for text in ("NO", "on", "yes", "01234", "1.10", "12:30", "2024-01-31")],
+        *[(text, text) for text in ("1e3", "0x1F", "1_000", "+33612", "-0", ".inf", "=")],
         ("7", 7),
         ("-1.5", -1.5),
         ("9" * 30, "9" * 30),

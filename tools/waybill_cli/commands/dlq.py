@@ -71,6 +71,7 @@ def show_entry(client: Client, args: Args) -> Reply:
         ("Sync", entry["sync"]),
         ("Since", show.moment(entry["at"])),
         ("What", None if entry["failure"] else entry["summary"]),
+        ("What to do", None if entry["failure"] else entry["what_to_do"]),
         ("Records", entry["counts"] and show.counts(entry["counts"])),
     )
     lines = [*head, *show.failure(entry["failure"], entry["run_id"]), *show.parked(entry)]

@@ -1,0 +1,1 @@
+"""Tests of the `waybill` command. As a package they share one stack, which stops when they end."""

@@ -1,0 +1,90 @@
+"""What the command does before, or without, a console."""
+
+import io
+import socket
+import sys
+
+import pytest
+
+from tests.cli.shell import finished
+from waybill_cli.terminal import RED, Styled, table, write
+
+
+async def test_a_client_command_loads_no_heavy_library(offline):
+    code = "import sys, waybill_cli.main as m; m.main(['sync', 'list']); print(*sys.modules)"
+    loaded = (await finished(await offline.start(sys.executable, "-c", code))).out.split()
+    assert "waybill_cli.client" in loaded
+    assert not {"pydantic", "aiohttp", "asyncio", "yaml", "waybill"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("variables", "named"),
+    [
+        ({}, "WAYBILL_URL is not set"),
+        ({"WAYBILL_URL": "http://user:hunter2@127.0.0.1"}, "WAYBILL_URL is not valid"),
+        ({"WAYBILL_URL": "http://127.0.0.1:1"}, "WAYBILL_TOKEN is not set"),
+        (
+            {"WAYBILL_URL": "http://127.0.0.1:1", "WAYBILL_TOKEN": "hunter2\nx"},
+            "WAYBILL_TOKEN is not one line",
+        ),
+    ],
+)
+async def test_a_wrong_variable_is_one_line_without_its_value(offline, variables, named):
+    result = await offline.having(**variables)("sync list --json", status=2)
+    assert named in result.json["error"]["message"]
+    assert len(result.err.splitlines()) == 1
+    assert "hunter2" not in result.out + result.err
+
+
+async def test_a_console_that_is_down_is_one_line(offline):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        shell = offline.having(WAYBILL_URL=f"http://127.0.0.1:{closed.getsockname()[1]}", WAYBILL_TOKEN="t")
+        result = await shell("sync list --json", status=1)
+    assert result.json["error"]["code"] == "unreachable"
+    assert len(result.err.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "sync lost",
+        "sync pause",
+        "sync run a --test --full",
+        "sync publish a",
+        "dlq discard",
+        "dlq discard --sync= --failure=node_failed",
+        "connection renew crm hunter2",
+    ],
+)
+async def test_a_wrong_call_exits_2_and_still_prints_json(offline, words):
+    result = await offline(words, "--json", status=2)
+    assert result.json["error"]["code"] == "wrong_call"
+    assert "hunter2" not in result.out + result.err
+
+
+async def test_serve_names_each_wrong_variable_and_never_its_value(offline):
+    names = ["WAYBILL_PORT", "WAYBILL_OVERLAP", "WAYBILL_ALLOWED_NETWORKS", "WAYBILL_ADMIN_TOKEN"]
+    result = await offline.having(**dict.fromkeys(names, "hunter2"))("serve registry", status=2)
+    (line,) = result.err.splitlines()
+    assert all(name in line for name in names)
+    assert "hunter2" not in line
+
+
+async def test_serve_names_a_missing_variable(offline):
+    assert "WAYBILL_REGISTRY_TOKEN is not set" in (await offline("serve registry", status=2)).err
+
+
+async def test_up_says_why_it_cannot_start(offline):
+    assert "WAYBILL_NAMESPACE" in (await offline.having(WAYBILL_NAMESPACE="a\nb")("up", status=1)).err
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_text_cannot_steer_a_terminal_and_colour_needs_one(terminal, monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setenv("TERM", "xterm")
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    write(stream, table(["a"], [[Styled("[red]é\x1b[2J\x9b\n\u202e", RED)]]))
+    text = r"[red]é\x1b[2J\x9b\n\u202e"
+    assert stream.getvalue().splitlines()[1] == (f"\x1b[31m{text}\x1b[0m" if terminal else text)

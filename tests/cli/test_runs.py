@@ -1,0 +1,70 @@
+"""Starting and watching runs, and getting from a failed one to an empty DLQ."""
+
+import signal
+
+from tests.cli.shell import CONTACTS, finished, said
+
+RUN = ("waybill", "sync", "run", "news", "--wait", "--json")
+
+
+async def test_a_failed_run_says_what_to_do_and_its_replay_delivers(waybill, connections, shop, crm):
+    await waybill.publish(connections, news=CONTACTS)
+    fault = shop.fault("error", on="any", status=401)
+    run = await waybill.json("sync run news --wait", status=1)
+    failure = run["failure"]
+    assert (run["status"], failure["name"]) == ("failed", "connection_unauthorized")
+    shown = (await waybill(f"run watch {run['id']}", status=1)).out
+    assert all(text in shown for text in [*failure.values(), run["id"]])
+
+    assert failure["name"] in (await waybill(f"dlq show {run['id']}")).out
+    assert run["id"] in (await waybill("dlq discard --sync news --since 1h --dry-run")).out
+    assert await waybill.json("dlq list --until 1h") == []
+    (entry,) = await waybill.json("dlq list")
+    fault.clear()
+    retry = await waybill.json(f"dlq replay {entry['id']} --wait")
+    assert (retry["trigger"], retry["counts"]["written"]) == ("retry", len(shop.consenting()))
+    assert crm.mailable() == shop.consenting()
+    assert [one["id"] for one in await waybill.json("run list news")] == [retry["id"], run["id"]]
+
+
+async def test_a_partial_run_exits_1_and_its_record_can_be_traced(waybill, connections, shop, crm):
+    customer = shop.add_customer(email="refused@example.com")
+    crm.refused.add("refused@example.com")
+    await waybill.publish(connections, news=CONTACTS)
+    result = await waybill("sync run news --wait", status=1)
+    assert "partial" in result.out
+    assert str(customer.id) in result.out
+    trace = await waybill(f"sync trace news {customer.gid}")
+    assert "parked" in trace.out
+    entry = trace.err.split()[-2]
+    assert "Timeline" in (await waybill(f"run show {entry}")).out
+    await waybill(f"dlq discard {entry}")
+    assert await waybill.json("dlq list") == []
+
+
+async def test_waiting_tells_of_a_retry_and_ctrl_c_leaves_the_run_alone(waybill, connections, shop):
+    await waybill.publish(connections, news=CONTACTS)
+    shop.fault("error", on="any")
+    watching = await waybill.start(*RUN)
+    await said(watching, "Attempt 1 failed (provider_unavailable)")
+    watching.send_signal(signal.SIGINT)
+    run_id = (await finished(watching, status=130)).json["error"]["run_id"]
+    assert (await waybill.json("sync run news", status=1))["error"]["code"] == "already_running"
+    await waybill(f"run cancel {run_id}")
+    assert (await waybill.json(f"run watch {run_id}", status=1))["status"] == "cancelled"
+
+
+async def test_waiting_rides_out_a_restart_of_the_console(waybill, cli_stack, connections, shop, crm):
+    await waybill.publish(connections, news=CONTACTS)
+    held = shop.fault("hang", on="customers.list", times=1)
+    watching = await waybill.start(*RUN)
+    await said(watching, "Watching run")
+    await held.reached()
+    await cli_stack["console"].kill()
+    try:
+        await said(watching, "not answering")
+        held.release()
+    finally:
+        await cli_stack["console"].start()
+    assert (await finished(watching)).json["status"] == "succeeded"
+    assert crm.mailable() == shop.consenting()
