@@ -5,7 +5,7 @@ import pytest
 from waybill import clock
 from waybill.failures import Failure
 from waybill.models.run import Mode, Trigger
-from waybill.models.sync import Connection, Pause
+from waybill.models.sync import Connection
 
 
 @pytest.fixture
@@ -67,7 +67,8 @@ async def test_a_probe_that_fails_for_another_reason_ends_the_probing_and_says_s
 
 async def test_a_probe_never_undoes_a_pause_by_a_person(world, down):
     run = await probe(world, down)
-    await world.change(down, pause=Pause(at=clock.now(), by="owner"))
+    pause = (await world.store.syncs.get(down.id)).pause
+    await world.change(down, pause=pause.model_copy(update={"by": "owner"}))
     await world.end(run)
     await world.review()
     assert (await world.store.syncs.get(down.id)).paused_by_person

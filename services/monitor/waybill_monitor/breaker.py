@@ -57,7 +57,7 @@ class Breaker:
         await each(map(self._probe, await self._store.syncs.due_for_probe(clock.now(), _PROBES_AT_ONCE)))
 
     async def _changed_by(self, run: Run, sync: Sync, now: datetime) -> Sync | None:
-        if sync.publication is None:
+        if sync.publication is None or sync.paused_by_person:
             return None
         if run.probe and sync.pause and sync.pause.probe_at and sync.pause.at <= run.created_at:
             pause = after_probe(sync.pause, run)
