@@ -190,7 +190,7 @@ def _detail(sync: Json) -> Iterator[Line]:
     )
     yield from show.failure((pause and pause["failure"]) or (run and run["failure"]), run and run["id"])
     for part in ("mapping", "filter", "limits"):
-        pairs = ((key, show.value(value)) for key, value in (rule[part] or {}).items())
+        pairs = ((key, _setting(value)) for key, value in (rule[part] or {}).items())
         yield from show.section(part.capitalize(), facts(*pairs))
     yield from show.section("Cursors", table(["name", "settled up to", ""], map(_cursor, sync["cursors"])))
 
@@ -200,6 +200,12 @@ def _end(end: Json) -> str:
         f"{key}={show.value(value)}" for key, value in end.items() if key not in ("connection", "stream")
     ]
     return " ".join([f"{end['connection']}.{end['stream']}", *options])
+
+
+def _setting(value: object) -> str:
+    if not isinstance(value, dict):
+        return show.value(value)
+    return ", ".join(f"{key} {show.value(item)}" for key, item in value.items())
 
 
 def _signed(act: Json) -> str:

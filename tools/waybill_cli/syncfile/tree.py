@@ -15,10 +15,13 @@ DEPTH_MAX = 20
 NODES_MAX = 2_000_000
 
 _TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))}
+_PASTED_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000]")
+_RETYPE = "holds a no-break or other special space, as pasted text often does; retype its spaces"
 _QUOTE = "put the value in quotes"
 # The first pattern that matches the line at fault gives the fix.
 _FIXES = (
     (r"^\s*\t", "indent with spaces, since YAML allows no tabs there"),
+    (r"^\s*```", "remove the ``` lines that came along from a web page"),
     (r"schedule:\s+\*", "put a cron line in quotes, as in schedule: '*/15 * * * *'"),
     (r"[{\[].*\$\{", "inside { } or [ ] a variable needs quotes, as in {api_key: '${NAME}'}"),
     (r":\s+[*&!@`%|>]", f"{_QUOTE}, since it starts with a character that YAML reserves"),
@@ -126,8 +129,8 @@ class _Builder:
             raise Malformed(f"this is nested more than {DEPTH_MAX} levels deep; flatten it", place)
         if self._nodes > NODES_MAX or self._characters > BYTES_MAX:
             raise Malformed(
-                f"with its aliases written out, the file holds more than {NODES_MAX:,} keys and values "
-                f"or {BYTES_MAX >> 20} MiB; use fewer aliases, or split it",
+                f"with any aliases written out, the file holds more than {NODES_MAX:,} keys and values "
+                f"or {BYTES_MAX >> 20} MiB; split it, or use fewer aliases",
                 place,
             )
 
@@ -137,6 +140,8 @@ def _mapping(children: list[Node]) -> dict[str, tuple[Node, Node]]:
     for key, value in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key.value, str):
             raise Malformed(f"a key must be a name; if this is a value with {{{{ }}}} in it, {_QUOTE}", key)
+        if key.plain and _PASTED_SPACE.search(key.value):
+            raise Malformed(f"this line {_RETYPE}", key)
         if key.value in own:
             raise Malformed(
                 f"{shown(key.value)} is already set on line {own[key.value][0].line} "
@@ -166,7 +171,13 @@ def _syntax_fault(error: yaml.MarkedYAMLError, content: bytes) -> Malformed:
     began = (error.context or "").startswith(("while scanning a quoted", "while scanning a simple"))
     mark = error.context_mark if began else error.problem_mark
     assert mark is not None
-    line = b"".join(content.splitlines()[mark.line : mark.line + 1])[:500].decode(errors="replace")
+    lines = [b"", *content.splitlines()]
+    above, line = (
+        b"".join(lines[at : at + 1])[:500].decode(errors="replace") for at in (mark.line, mark.line + 1)
+    )
+    for number, text in enumerate((above, line), mark.line):
+        if _PASTED_SPACE.search(text):
+            return Malformed(f"this is not valid YAML, and this line {_RETYPE}", Node("", number, 1))
     fix = next(fix for pattern, fix in _FIXES if re.search(pattern, line))
     if error.context_mark and "flow" in (error.context or "") and error.context_mark.line != mark.line:
         fix = f"close the bracket that opens on line {error.context_mark.line + 1}"
