@@ -49,7 +49,7 @@ class Page(Struct):
 
 class Probe(Struct):
     now: datetime
-    """By the source's clock."""
+    """By the source's clock; or earlier, if changes not yet visible may be dated earlier. It ends no read."""
     newest: Record | None
     """The record changed last, found without any filter."""
 
@@ -67,6 +67,8 @@ class Source(Stream[ConnectorT, OptionsT]):
     Then a schedule sends none from before its first run, empty runs are normal, and a record that can no
     longer be found has aged out rather than been deleted.
     """
+    consistent: ClassVar[bool] = False
+    """Whether every read shows the present state. Then the later read wins, even with an older `updated_at`."""
     fetch_size: ClassVar[int] = 250
 
     @abstractmethod

@@ -217,7 +217,8 @@ class Consumer:
             while not channel.is_closed and tag in consumers:
                 self._turned = time.monotonic()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._stopping.wait(), 1)
+                    async with asyncio.timeout(1):
+                        await self._stopping.wait()
                     await queue.cancel(tag)
                     await asyncio.Future()  # the channel stays open for the last acknowledgements
             raise ConnectionError
@@ -265,4 +266,5 @@ def _being_cancelled() -> bool:
 async def _close(connection: AbstractConnection | None) -> None:
     if connection is not None:
         with suppress(*_LOST):
-            await asyncio.wait_for(connection.close(), _TIMEOUT_SECONDS)
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                await connection.close()

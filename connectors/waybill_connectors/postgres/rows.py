@@ -79,6 +79,7 @@ class Rows(Source["Postgres", RowsOptions]):
     """An undated row cannot tell when it changed, so every scan gives it, though it counts only in 1970."""
 
     options_type = RowsOptions
+    consistent = True
     fetch_size = 1000
 
     def __init__(self, connector: "Postgres", options: RowsOptions) -> None:

@@ -161,7 +161,7 @@ def _courier(
         published_at=claim.publication.first_at.replace(microsecond=0),
         doubt_life=bench.settings.doubt_life.total_seconds(),
     )
-    planner = Planner(registry, fence, Intents(rule, destination, floor), decider, not ends.source.events)
+    planner = Planner(registry, fence, Intents(rule, destination, floor), decider, ends.source)
     book = AddressBook(registry, fence, audience, marketing) if audience else None
     ledger = Ledger(registry, claim, decider, meter)
     jobs = Jobs(registry, claim, destination.bulk, book, ledger)

@@ -4,11 +4,12 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from waybill.models.receipt import Outcome, Receipt
 from waybill.policy.doubt import doubted
 from waybill.registry import Fence, Registry
-from waybill_connectors import Kind, Record
+from waybill_connectors import Kind, Record, Source
 from waybill_runner.decisions import Change, Decider
 from waybill_runner.intent import Intent, Intents, withdrawal_within
 
@@ -58,8 +59,7 @@ class Planner:
     fence: Fence
     intents: Intents
     decider: Decider
-    deletions: bool
-    """Whether a record that has vanished was deleted, rather than aged out."""
+    source: Source[Any, Any]
 
     async def plan(self, batch: Batch, pending: Mapping[str, Change]) -> Plan:
         """`pending` are the writes of an open bulk job, which count as in doubt."""
@@ -72,7 +72,7 @@ class Planner:
             for record in chunk:
                 self._add_record(plan, record, receipts.get(record.id), batch.withdrawals_only, now)
         for receipt in (await self._receipts(list(batch.vanished), pending)).values():
-            intent, now = self.intents.of_vanished(receipt) if self.deletions else _AGED_OUT, time.time()
+            intent, now = _AGED_OUT if self.source.events else self.intents.of_vanished(receipt), time.time()
             decision = self.decider.decide(receipt.id, (receipt.version[0], now), None, intent, receipt, now)
             if decision is not None:
                 self._add(plan, decision, receipt, counted=False)
@@ -89,6 +89,8 @@ class Planner:
                 return
             intent = part
         version = record.updated_at, record.read_at
+        if receipt is not None and self.source.consistent:
+            version = max(record.updated_at, receipt.version[0]), record.read_at
         decision = self.decider.decide(record.id, version, record.created_at, intent, receipt, now)
         if decision is not None:
             self._add(plan, decision, receipt, counted=not withdrawals_only)

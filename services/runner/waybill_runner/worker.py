@@ -123,4 +123,5 @@ class Worker:
 
     async def _announce(self, message: Message) -> None:
         with suppress(BrokerUnavailableError, TimeoutError):  # the monitor catches up from stored runs
-            await asyncio.wait_for(self._broker.publish(Queue.EVENTS, message), 2)
+            async with asyncio.timeout(2):
+                await self._broker.publish(Queue.EVENTS, message)

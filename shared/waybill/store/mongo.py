@@ -84,7 +84,8 @@ class Database:
     async def ready(self) -> None:
         if not self._prepared.is_set():
             try:
-                await asyncio.wait_for(self._prepared.wait(), _TIMEOUT_SECONDS)
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
+                    await self._prepared.wait()
             except TimeoutError:
                 raise PyMongoError("MongoDB has not been reached yet") from None
 
@@ -166,7 +167,11 @@ class Collection:
         return await self._database.write(InsertOne(document, namespace=self._namespace))
 
     async def update(self, query: Doc, change: Doc, *, upsert: bool = False) -> bool:
-        return await self._database.write(UpdateOne(query, change, upsert, namespace=self._namespace))
+        # Without the hint, MongoDB tries every index that a precondition could use, for each single write.
+        hint = "_id_" if "_id" in query else None
+        return await self._database.write(
+            UpdateOne(query, change, upsert, hint=hint, namespace=self._namespace)
+        )
 
     async def delete(self, query: Doc) -> bool:
         return await self._database.write(DeleteOne(query, namespace=self._namespace))

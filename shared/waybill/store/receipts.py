@@ -1,21 +1,19 @@
 """Receipts: one small encrypted document for each record, found by `_id` alone.
 
-The other indexes are partial, so a receipt pays only for those that it needs. It is kept while its record
-is in the source, and for a week after its deletion was delivered. Sharded by `_id`.
+The other indexes are partial, so a receipt pays only for those that it needs. It is kept as long as its
+ledger is in use: that of a deleted record holds nothing personal, and keeps its revision rising should the
+id return. Sharded by `_id`.
 """
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 import msgspec
 
 from waybill.batching import Batcher
-from waybill.clock import DAY
 from waybill.crypto import Vault
-from waybill.models.receipt import Holder, Outcome, Receipt
-from waybill.store.mongo import BY_ID, Database, Doc, expiry_index, index, prefixed
+from waybill.models.receipt import Holder, Receipt
+from waybill.store.mongo import BY_ID, Database, Doc, index, prefixed
 
-_KEPT_AFTER_DELETION = 7 * DAY
 _PRESENT = {"$exists": True}
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Receipt).decode
@@ -33,7 +31,6 @@ class Receipts:
                 index("address", where={"address": _PRESENT}),
                 index("entry", "_id", where={"entry": _PRESENT}),
                 index("ledger", "recheck_at", where={"recheck_at": _PRESENT}),
-                expiry_index(),
             ],
         )
         self.next_recheck: Batcher[str, float | None] = Batcher(self._next_rechecks)
@@ -120,6 +117,4 @@ def _document(vault: Vault, ledger: str, account: str, receipt: Receipt) -> Doc:
         document["entry"] = receipt.entry
     if receipt.recheck_at is not None:
         document |= {"ledger": ledger, "recheck_at": receipt.recheck_at}
-    elif receipt.outcome is Outcome.DELETED:
-        document["expires_at"] = datetime.fromtimestamp(receipt.at, UTC) + _KEPT_AFTER_DELETION
     return document

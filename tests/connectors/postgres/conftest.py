@@ -1,11 +1,10 @@
 import pytest
 
-from tests.support.postgres import database, postgres  # noqa: F401
 from waybill_connectors.postgres import Postgres
 
 
 @pytest.fixture
-async def rows(database, context):  # noqa: F811
+async def rows(database, context):
     """Makes a stream on the test's database; by default, of a table `people` in pages of three."""
     connectors = []
 
@@ -23,7 +22,7 @@ async def rows(database, context):  # noqa: F811
 
 
 @pytest.fixture
-async def people(database):  # noqa: F811
+async def people(database):
     await database.execute("""
         CREATE TABLE people (id int, email text, agreed boolean, updated_at timestamptz DEFAULT now());
         INSERT INTO people

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from prometheus_client import Counter
+
 from waybill.failures import Failure
 from waybill.models.run import Counts, Mode, Moment, Run, Status
 from waybill.policy.staleness import is_success
 from waybill.store.mongo import Database, Doc, Table, expiry_index, index, plain
 
 _TIMELINE_MAX = 60
+_ENDED = Counter("waybill_runs_ended", "Runs that ended, by status and failure name.", ["status", "failure"])
 
 
 class Lifecycle(Table[Run]):
@@ -83,8 +86,10 @@ class Lifecycle(Table[Run]):
         }
         # Stored beside the model, for the index that finds each sync's last success.
         success = {"succeeded_at": now} if is_success(ended) else {}
-        stored = await self._set(_unchanged(run), changes | success)
-        return run.model_copy(update=changes) if stored else None
+        if not await self._set(_unchanged(run), changes | success):
+            return None
+        _ENDED.labels(status, failure or "").inc()
+        return run.model_copy(update=changes)
 
     async def cancel(self, run_id: str, now: datetime) -> Run | None:
         """Ends a queued run at once; a running one is asked to stop at its next call."""

@@ -1,0 +1,124 @@
+"""Imports and order batches: accepted is not delivered."""
+
+from tests.support.world import ORDERS, ago, failure, until
+
+
+async def test_much_goes_by_import_and_little_by_single_calls(world):
+    shop, crm = world.shop(customers=3000), world.brevo()
+    sync = await world.sync(shop, crm)
+
+    counts = await sync.succeed()
+    assert (counts["read"], counts["written"]) == (3000, len(shop.consenting()))
+    assert crm.mailable(7) == shop.consenting()
+    assert (crm.calls["contacts.import"], crm.calls["contacts.upsert"]) == (1, 0)
+    assert crm.calls["contacts.get"] < 10  # not one for each opt-out
+
+    shop.add_customer()
+    await sync.succeed()
+    assert (crm.calls["contacts.import"], crm.calls["contacts.upsert"]) == (1, 1)
+
+
+async def test_rows_that_an_import_drops_in_silence_are_sent_singly(world):
+    shop, crm = world.shop(customers=1000), world.brevo()
+    sync = await world.sync(shop, crm)
+    crm.fault("drop_rows", on="contacts.import")
+
+    assert (await sync.succeed())["written"] == len(shop.consenting())
+
+    assert crm.mailable(7) == shop.consenting()
+    assert 0 < crm.calls["contacts.upsert"] < 20
+
+
+async def test_a_failed_import_is_made_good(world):
+    shop, crm = world.shop(customers=1500), world.brevo()
+    sync = await world.sync(shop, crm)
+    crm.fault("import_fails", on="contacts.import", times=1)
+
+    await sync.succeed()
+
+    assert crm.mailable(7) == shop.consenting()
+    assert len(crm.writes) == len(shop.consenting())
+
+
+async def test_an_import_whose_reply_was_lost_is_read_back_and_not_sent_twice(world):
+    shop, crm = world.shop(customers=800), world.brevo()
+    sync = await world.sync(shop, crm, limits={"attempts": 2, "retry_wait": "100ms"})
+    crm.fault("drop_reply", on="contacts.import", times=1)
+
+    await sync.succeed()
+
+    assert crm.mailable(7) == shop.consenting()
+    assert (crm.calls["contacts.import"], crm.calls["contacts.upsert"]) == (1, 0)
+
+
+async def test_an_import_cannot_undo_a_later_opt_out(world):
+    shop, crm = world.shop(), world.brevo()
+    explicit, lapsed, *_ = [shop.add_customer(at=ago(days=1)) for _ in range(600)]
+    held = crm.fault("import_held", on="contacts.import")
+    sync = await world.sync(shop, crm, schedule="2s")
+    await held.reached()
+
+    shop.update(explicit, consent="UNSUBSCRIBED")
+    shop.update(lapsed, consent="NOT_SUBSCRIBED")
+
+    async def both_withdrawn():
+        return {(await sync.trace(one))["outcome"] for one in (explicit, lapsed)} == {"withdrawn"}
+
+    await until(both_withdrawn)
+    await sync.edit(schedule="3s")  # from here on, only withdrawals run
+    held.release()
+    await until(lambda: crm.contacts)
+    await until(lambda: crm.mailable() == shop.consenting())
+
+
+async def test_old_orders_start_no_automations_and_are_confirmed_by_reading_back(world):
+    shop, crm = world.shop(customers=40, orders=60, awkward=True), world.brevo()
+    sync = await world.sync(shop, crm, reads=ORDERS, writes=ORDERS)
+
+    counts = (await sync.run())["counts"]
+
+    real = {str(one.id): one.email for one in shop.orders.values() if one.email and not one.test}
+    malformed = {id for id, email in real.items() if ".." in email}
+    assert crm.orders.keys() == real.keys() - malformed
+    assert (counts["read"], counts["written"], counts["failed"]) == (60, len(crm.orders), len(malformed))
+    assert (crm.automations, crm.mailable()) == (0, set())
+
+
+async def test_a_schedule_sends_no_older_order_and_a_person_cannot_move_its_cursor(world):
+    shop, crm = world.shop(), world.brevo()
+    buyer = shop.add_customer()
+    old = shop.add_order(buyer, at=ago(minutes=3))
+    sync = await world.sync(shop, crm, reads=ORDERS, writes=ORDERS, schedule="1s")
+    await until(lambda: sync.runs("succeeded"))
+    shop.refund(old)
+    new = shop.add_order(buyer)
+    await until(lambda: crm.orders)
+    assert crm.orders.keys() == {str(new.id)}
+
+    await sync.publish(schedule="0 0 29 2 *")
+    await until(lambda: none_open(sync))
+    scheduled = await scheduled_cursor(sync)
+    await sync.succeed(test=True)
+    await sync.succeed()
+
+    assert crm.orders.keys() == {str(old.id), str(new.id)}
+    assert await scheduled_cursor(sync) == scheduled
+
+
+async def none_open(sync):
+    return not await sync.runs("queued") and not await sync.runs("running")
+
+
+async def scheduled_cursor(sync):
+    return next(cursor for cursor in (await sync.show())["cursors"] if cursor["name"] == "scheduled")
+
+
+async def test_a_history_that_the_token_cannot_see_is_never_called_complete(world):
+    shop, crm = world.shop(customers=5, orders=30), world.brevo()
+    shop.scopes = set(shop.scopes) - {"read_all_orders"}
+    sync = await world.sync(shop, crm, reads=ORDERS, writes=ORDERS)
+
+    run = await sync.run()
+
+    assert failure(run) == "connection_unauthorized"
+    assert "read_all_orders" in run["failure"]["what_happened"]

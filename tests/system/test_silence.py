@@ -1,0 +1,146 @@
+"""A read that comes back short is a finding, and reconciliation repairs what `updated_at` never shows."""
+
+import pytest
+
+from tests.support.world import CONTACTS, CUSTOMERS, ORDERS, ago, failure, until
+
+
+@pytest.fixture(params=["customers", "orders"])
+async def behind(request, world):
+    """A sync that has run once, and 300 records that came since."""
+    shop, crm = world.shop(), world.brevo()
+    is_orders = request.param == "orders"
+    ends = (ORDERS, {**ORDERS, "old_orders": "live"}) if is_orders else (CUSTOMERS, CONTACTS)
+    buyer = shop.add_customer(at=ago(days=1))
+    shop.add_order(buyer, at=ago(days=1))
+    sync = await world.sync(shop, crm, reads=ends[0], writes=ends[1])
+    await sync.succeed()
+    for _ in range(300):
+        shop.add_order(buyer, at=ago(minutes=5)) if is_orders else shop.add_customer(at=ago(minutes=5))
+    return shop, sync, f"{request.param}.list", lambda: len(crm.orders if is_orders else crm.contacts) - 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "gave"),
+    [("silent_list", "source_unreadable", 0), ("drop_rows", "source_incomplete", 297)],
+)
+async def test_a_short_source_is_caught_in_the_first_run_and_everything_arrives_later(
+    world, behind, kind, name, gave
+):
+    shop, sync, listing, arrived = behind
+    fault = shop.fault(kind, on=listing)
+
+    run = await sync.run()
+
+    assert failure(run) == name
+    assert f"counts 300 and gave {gave}" in run["failure"]["what_happened"]
+    assert arrived() == gave
+
+    async def alerted():
+        return name in await world.alerts()
+
+    await until(alerted)
+    fault.clear()
+    await sync.succeed()
+    assert arrived() == 300
+
+
+async def test_rows_that_only_the_time_index_drops_are_found_by_id_in_the_same_run(behind):
+    shop, sync, listing, arrived = behind
+    shop.fault("drop_rows", on=listing, sort="UPDATED_AT")
+
+    assert await sync.succeed() == {"read": 300, "written": 300}
+    assert arrived() == 300
+
+
+@pytest.mark.parametrize("way_out", ["accept", "reconcile"])
+async def test_a_gap_never_wedges_a_sync(world, way_out):
+    shop, crm = world.shop(customers=3), world.brevo()
+    sync = await world.sync(shop, crm)
+    await sync.succeed()
+    shop.add_customer(at=ago(minutes=5))
+    silence = shop.fault("silent_list", on="customers.list")
+    assert failure(await sync.run()) == "source_unreadable"
+
+    if way_out == "accept":
+        await sync.call("POST", "accept-gap")
+        await sync.succeed()
+    else:
+        silence.clear()
+        await sync.succeed(full=True)
+        assert crm.mailable() == shop.consenting()
+
+    assert not any(cursor["gap"] for cursor in (await sync.show())["cursors"])
+
+
+async def test_an_empty_run_is_proven_quiet_only_if_the_newest_record_is_known(world):
+    shop, crm = world.shop(), world.brevo()
+    shop.add_customer(at=ago(days=1))
+    sync = await world.sync(shop, crm)
+    await sync.succeed()
+    assert (await sync.run())["proven_quiet"] is True
+    since = (await sync.show())["cursors"][0]["since"]
+
+    hidden = shop.add_customer(at=ago(minutes=5))
+    broken = shop.fault("broken_index")
+    for _ in range(10):
+        assert "unproven_quiet" not in await world.alerts()
+        assert (await sync.run())["proven_quiet"] is False
+    await until(world.alerts)
+    assert await world.alerts() == {"unproven_quiet"}
+    assert (await sync.show())["cursors"][0]["since"] == since
+
+    broken.clear()
+    await sync.succeed()
+    assert hidden.email in crm.mailable()
+
+
+async def test_reconciliation_carries_quiet_changes_and_deletions_and_forgets_the_deleted(world):
+    shop, crm = world.shop(), world.brevo()
+    quiet, deleted, erased, joined, stays = [shop.add_customer(at=ago(days=9)) for _ in range(5)]
+    shop.update(joined, quiet=True, consent="PENDING")
+    sync = await world.sync(shop, crm)
+    await sync.succeed()
+    shop.update(quiet, quiet=True, consent="UNSUBSCRIBED")
+    shop.update(joined, quiet=True, consent="SUBSCRIBED")
+    shop.delete(deleted)
+    shop.erase(erased)
+    assert await sync.succeed() == {}
+
+    assert await sync.succeed(full=True) == {"read": 5, "withdrawn": 3, "written": 1, "unchanged": 1}
+
+    assert crm.mailable() == {joined.email, stays.email}
+    trace = await sync.trace(deleted)
+    assert (trace["outcome"], trace["sent"]) == ("deleted", False)
+
+
+@pytest.mark.parametrize(("kind", "options"), [("cut_listing", {}), ("error", {"after": 2})])
+async def test_a_listing_that_breaks_half_way_removes_nobody(world, kind, options):
+    shop, crm = world.shop(customers=800), world.brevo()
+    sync = await world.sync(shop, crm)
+    await sync.succeed()
+    before = crm.mailable()
+    shop.delete(next(one for one in shop.customers.values() if one.consent == "SUBSCRIBED"))
+    fault = shop.fault(kind, on="customers.list", **options)
+
+    assert (await sync.run(full=True))["status"] == "failed"
+    assert crm.mailable() == before
+
+    fault.clear()
+    await sync.succeed(full=True)
+    assert crm.mailable() == shop.consenting() != before
+
+
+async def test_an_unusually_large_removal_waits_for_a_person(world):
+    shop, crm = world.shop(), world.brevo()
+    people = [shop.add_customer(at=ago(days=1)) for _ in range(40)]
+    sync = await world.sync(shop, crm)
+    await sync.succeed()
+    for person in people[:30]:
+        shop.delete(person)
+
+    assert failure(await sync.run(full=True)) == "removal_held"
+    assert len(crm.mailable()) == 40
+
+    await sync.succeed(full=True, allow_removal=True)
+    assert crm.mailable() == shop.consenting()
