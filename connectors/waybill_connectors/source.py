@@ -68,7 +68,7 @@ class Source(Stream[ConnectorT, OptionsT]):
     longer be found has aged out rather than been deleted.
     """
     consistent: ClassVar[bool] = False
-    """Whether every read shows the present state. Then the later read wins, even with an older `updated_at`."""
+    """Whether every read shows the present state. Then the later read wins, whatever its `updated_at`."""
     fetch_size: ClassVar[int] = 250
 
     @abstractmethod

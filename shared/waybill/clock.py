@@ -20,7 +20,7 @@ _SPELLINGS = {
     DAY: "d day days",
 }
 _UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
-_TERM = r"(\d{1,9}(?:\.\d{1,3})?) ?([a-z]+) ?"
+_TERM = r"(\d{1,12}(?:\.\d{1,3})?) ?([a-z]+) ?"
 
 
 def now() -> datetime:

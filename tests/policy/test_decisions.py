@@ -1,0 +1,148 @@
+"""Consent, keys and receipts, as tables."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from waybill.models.receipt import EMAIL, NO_CHANNEL, Block, Hold
+from waybill.models.rule import Rule
+from waybill.policy.doubt import doubted
+from waybill_connectors import Record
+from waybill_runner.consent import with_hold
+from waybill_runner.decisions import Change, Decider
+from waybill_runner.intent import Intents
+from waybill_runner.mapping import mapper, sieve
+from waybill_runner.reconciling import is_unusual
+
+T0 = datetime(2026, 5, 1, tzinfo=UTC)
+ENDS = {"source": {"connection": "a", "stream": "b"}, "destination": {"connection": "c", "stream": "d"}}
+AUDIENCE = SimpleNamespace(default_mapping=None, channels=EMAIL, audience=object(), takes_removals=True)
+INTENTS = Intents(Rule(**ENDS), AUDIENCE, None)
+DECIDER = Decider(b"k" * 16, "d", "run", None, 1, True, True, T0, 86_400)
+CONSENTS = {"yes": (EMAIL, NO_CHANNEL), "no": (NO_CHANNEL, EMAIL), "unknown": (NO_CHANNEL, NO_CHANNEL)}
+
+
+def decide(receipt, second, consent="yes", name="A", address="a@example.com", decider=DECIDER):
+    record = Record("1", T0 + timedelta(seconds=second), {"name": name}, address, *CONSENTS[consent])
+    return decider.decide(
+        "1", (record.updated_at, second), None, INTENTS.of(record, receipt), receipt, second
+    )
+
+
+def play(steps):
+    """Each step's write, or None, with every write confirmed."""
+    receipt, writes = None, []
+    for second, step in enumerate(steps):
+        decision = decide(receipt, second, **step)
+        writes.append(decision.write if isinstance(decision, Change) else None)
+        receipt = DECIDER.confirmed(decision.receipt, "", second) if writes[-1] else decision or receipt
+    return writes
+
+
+@pytest.mark.parametrize(
+    ("consents", "kinds"),
+    [
+        (["unknown", "unknown"], [None, None]),
+        (["unknown", "yes", "yes"], [None, "upsert", None]),
+        (["no", "unknown"], ["withdrawal", None]),
+        (["yes", "unknown", "no", "yes"], ["upsert", "withdrawal", None, "upsert"]),
+    ],
+)
+def test_consent_decides_what_is_sent(consents, kinds):
+    assert [write and write.kind for write in play([{"consent": one} for one in consents])] == kinds
+
+
+steps = st.fixed_dictionaries(
+    {
+        "consent": st.sampled_from(list(CONSENTS)),
+        "name": st.sampled_from("AB"),
+        "address": st.sampled_from(["a@example.com", "b@example.com", None]),
+    }
+)
+
+
+@given(st.lists(steps, max_size=12))
+def test_no_key_repeats_and_no_address_is_sent_without_its_owners_say(history):
+    writes = play(history)
+
+    keys = [write.key for write in writes if write]
+    assert len(set(keys)) == len(keys)
+    for number, write in enumerate(writes):
+        told = {step["address"] for step in history[: number + 1] if step["consent"] != "unknown"}
+        assert write is None or write.address in told
+        assert write is None or write.kind != "upsert" or history[number]["consent"] == "yes"
+
+
+def test_a_key_survives_a_crash_and_does_not_depend_on_the_run():
+    first = decide(None, 0)
+    again = decide(
+        doubted(first.receipt, now=1, epoch=2), 5, decider=replace(DECIDER, run_id="other", epoch=2)
+    )
+
+    assert again.write.key == first.write.key
+    assert decide(None, 0, decider=replace(DECIDER, key=b"x" * 16)).write.key != first.write.key
+
+
+def test_a_touch_keeps_out_a_version_that_lies_between():
+    receipt = DECIDER.confirmed(decide(None, 0).receipt, "", 0)
+    touched = decide(receipt, 9)
+
+    assert decide(touched, 5, name="B") is None
+
+
+def test_an_older_read_cannot_release_a_newer_opt_out():
+    held = with_hold(Block(), "shop:1", Hold(EMAIL, (T0, 5)))
+
+    assert with_hold(held, "shop:1", Hold(NO_CHANNEL, (T0, 4))).held == EMAIL
+    assert with_hold(held, "shop:2", Hold(NO_CHANNEL, (T0, 6))).held == EMAIL
+    assert with_hold(held, "shop:1", Hold(NO_CHANNEL, (T0, 6))).held == NO_CHANNEL
+
+
+FIELDS = {
+    "tags": ["VIP", "b2b"],
+    "address": {"country_code": "NO"},
+    "spent": Decimal("5.00"),
+    "note": None,
+    "n": 0,
+}
+
+
+@pytest.mark.parametrize(
+    ("conditions", "failing"),
+    [
+        ({"tags": "vip", "address.country_code": ["se", "no"]}, ""),
+        ({"tags": {"not": "B2B"}}, "tags"),
+        ({"tags": {"in": "vip", "not": "staff"}, "spent": 5}, ""),
+        ({"address.city": "Oslo"}, "address.city"),
+        ({"note": {"not": ""}}, "note"),
+    ],
+)
+def test_a_filter_names_the_field_that_keeps_a_record_out(conditions, failing):
+    assert sieve(Rule(**ENDS, filter=conditions))(FIELDS) == failing
+
+
+def test_a_mapping_has_nested_fields_constants_and_defaults():
+    mapping = {
+        "LAND": "address.country_code",
+        "FROM": {"value": "shop"},
+        "NOTE": {"from": "note", "default": "none"},
+        "ZERO": {"from": "n", "default": 9},
+        "DEEP": "note.missing",
+    }
+
+    mapped = mapper(Rule(**ENDS, mapping=mapping), None)(FIELDS)
+
+    assert mapped == {"LAND": "NO", "FROM": "shop", "NOTE": "none", "ZERO": 0, "DEEP": None}
+
+
+@pytest.mark.parametrize(
+    ("vanished", "known", "unusual"),
+    [(10, 10, False), (11, 20, True), (200, 1000, False), (201, 1000, True), (5001, 10**6, True)],
+)
+def test_which_removals_wait_for_a_person(vanished, known, unusual):
+    assert is_unusual(vanished, known) is unusual

@@ -1,0 +1,47 @@
+import asyncio
+
+import pytest
+
+from waybill.settings import SettingsError
+from waybill.store.mongo import FORMAT, Database, StoreError
+
+
+@pytest.fixture
+async def database(servers, namespace):
+    database = Database(servers.mongo_url, f"{namespace}_mongo")
+    await database.prepare()
+    yield database
+    database.close()
+
+
+async def test_writes_that_share_a_commit_each_get_their_own_outcome(database):
+    things = database.collection("things")
+    await things.insert({"_id": "a", "n": 1})
+
+    outcomes = await asyncio.gather(
+        things.insert({"_id": "a"}),
+        things.insert({"_id": "b"}),
+        things.update({"_id": "a", "n": 2}, {"$set": {"n": 3}}),
+        things.update({"_id": "a", "n": 1}, {"$set": {"m": 1}}),
+        things.update({"_id": "a"}, {"$push": {"n": 1}}),
+        things.insert({"_id": "c", "n": 2**70}),
+        things.delete({"_id": "z"}),
+        return_exceptions=True,
+    )
+
+    assert outcomes[:4] + outcomes[6:] == [False, True, False, True, False]
+    assert isinstance(outcomes[4], StoreError)
+    assert isinstance(outcomes[5], OverflowError)
+    assert await asyncio.gather(*map(things.get, "abc")) == [{"_id": "a", "n": 1, "m": 1}, {"_id": "b"}, None]
+
+
+async def test_a_database_from_a_later_release_is_refused(database, servers, namespace):
+    stored = database.collection("format")
+    await stored.update({"_id": "format"}, {"$set": {"version": FORMAT + 1}})
+    older = Database(servers.mongo_url, f"{namespace}_mongo")
+
+    with pytest.raises(SettingsError, match="upgrade"):
+        await older.prepare()
+
+    older.close()
+    await stored.update({"_id": "format"}, {"$set": {"version": FORMAT}})
