@@ -1,43 +1,57 @@
-"""Serve one shop, one Brevo account and one receiver, and print how to reach them as one line of JSON."""
+"""Serve a simulated shop, Brevo account and webhook receiver on 127.0.0.1, and print how to reach them."""
 
 import asyncio
 import json
 import signal
-from typing import Annotated
+from argparse import ArgumentDefaultsHelpFormatter, ArgumentParser, Namespace
 
-import typer
 import uvloop
 
 from waybill_sandbox import Sandbox
 
+_RECORDS_MAX = 10_000_000
 
-def main(
-    customers: Annotated[int, typer.Option(min=0, max=10_000_000)] = 300,
-    orders: Annotated[int, typer.Option(min=0, max=10_000_000)] = 0,
-    seed: int = 1,
-    awkward: Annotated[bool, typer.Option(help="Mix in customers and orders that trip a sync.")] = False,
-    limits: Annotated[float, typer.Option(min=0, help="Times the base rate limits; 0 is no limit.")] = 1,
-    latency: Annotated[float, typer.Option(min=0, help="Seconds added to every request.")] = 0,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 0,
-) -> None:
-    """Serve a simulated Shopify shop, Brevo account and webhook receiver on 127.0.0.1 until stopped."""
 
-    async def serve() -> None:
-        stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with Sandbox(port) as sandbox:
-            shop = sandbox.shop(
-                customers=customers, orders=orders, seed=seed, awkward=awkward, limits=limits, latency=latency
-            )
-            crm = sandbox.brevo(limits=limits, latency=latency)
-            hook = sandbox.receiver(keep_records=False, latency=latency)
-            connections = {"shop": shop.connection, "crm": crm.connection, "hook": hook.connection}
-            print(json.dumps({"connections": connections, "stats": f"{sandbox.url}/stats"}), flush=True)
-            await stop.wait()
+async def serve(args: Namespace) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with Sandbox(args.port) as sandbox:
+        pace = {"limits": args.limits, "latency": args.latency}
+        shop = sandbox.shop(
+            customers=args.customers, orders=args.orders, seed=args.seed, awkward=args.awkward, **pace
+        )
+        crm = sandbox.brevo(**pace)
+        hook = sandbox.receiver(keep_records=False, latency=args.latency)
+        connections = {"shop": shop.connection, "crm": crm.connection, "hook": hook.connection}
+        print(json.dumps({"connections": connections, "stats": f"{sandbox.url}/stats"}), flush=True)
+        await stop.wait()
 
-    uvloop.run(serve())
+
+def main() -> None:
+    parser = ArgumentParser(
+        "python -m waybill_sandbox", description=__doc__, formatter_class=ArgumentDefaultsHelpFormatter
+    )
+    parser.add_argument("--customers", type=int, default=300, help="customers in the shop")
+    parser.add_argument("--orders", type=int, default=0, help="orders in the shop")
+    parser.add_argument("--seed", type=int, default=1, help="the same seed gives the same shop")
+    parser.add_argument("--awkward", action="store_true", help="mix in records that trip a sync")
+    parser.add_argument("--limits", type=float, default=1, help="times the base rate limits; 0 is no limit")
+    parser.add_argument("--latency", type=float, default=0, help="seconds added to every request")
+    parser.add_argument("--port", type=int, default=0, help="0 takes a free one")
+    args = parser.parse_args()
+    ranges = {
+        "customers": _RECORDS_MAX,
+        "orders": _RECORDS_MAX,
+        "limits": 10**6,
+        "latency": 3600,
+        "port": 65535,
+    }
+    for name, most in ranges.items():
+        if not 0 <= getattr(args, name) <= most:
+            parser.error(f"--{name} must be from 0 to {most}")
+    uvloop.run(serve(args))
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()
