@@ -24,7 +24,9 @@ def demo(args: Args) -> None:
 
     waybill demo --keep
     """
-    _run_stack(import_module("waybill_cli.demo").demo(args.keep))
+    from waybill_cli.demo import demo
+
+    _run_stack(demo(args.keep))
 
 
 @commands.local(
