@@ -54,8 +54,11 @@ class Limits(Sparse):
     stale_after: Duration = 24 * HOUR
     """Time without a successful run that raises an alert."""
     max_writes: Count | None = None
+    """Records that one run may write. Withdrawals ignore every budget."""
     max_api_calls: Count | None = None
+    """Calls that one run may make to its source and its destination together."""
     max_duration: Duration | None = None
+    """How long one run may go on, waits included."""
 
 
 class Endpoint(Strict):

@@ -1,0 +1,69 @@
+"""Writes the two pages that are made from the code. Run it after changing a failure or a setting."""
+
+from datetime import timedelta
+from pathlib import Path
+
+from waybill.clock import format_duration
+from waybill.failures import CATALOGUE
+from waybill.models.rule import Limits
+from waybill.policy.retry import REFUSALS_MAX
+from waybill.settings import Settings
+from waybill_monitor.settings import MonitorSettings
+
+NOTE = "<!-- Made by docs/generate.py. -->\n"
+
+
+def table(headings, rows):
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def failures():
+    rows = [
+        [f"`{name}`", f"{one.what_happened}.", one.what_to_do, one.fixed_by]
+        + ["yes" if flag else "no" for flag in (one.retried, one.tells_health)]
+        for name, one in CATALOGUE.items()
+    ]
+    outages = " and ".join(f"`{name}`" for name, one in CATALOGUE.items() if one.outage)
+    return f"""{NOTE}# Failures
+
+A failed run has one of these names. It adds the particulars to the first sentence, such as the step that
+failed or the two counts of a gap.
+
+{table(["Name", "What happened", "What to do", "Fixed by", "Retried", "Counts for the breaker"], rows)}
+`budget_exceeded` counts for the breaker only if the run made no progress, and `destination_rejected` only
+if it reached {REFUSALS_MAX} refusals. A sync paused by nothing but {outages}
+resumes by itself. [Guarantees](guarantees.md#retries-and-the-breaker) has the rules.
+"""
+
+
+def shown(default):
+    if isinstance(default, timedelta):
+        return f"`{format_duration(default)}`"
+    return "" if default in (None, "", []) else f"`{str(default).lower()}`"
+
+
+def settings():
+    def rows(fields):
+        return [[f"`WAYBILL_{name.upper()}`", shown(one.default), one.description] for name, one in fields]
+
+    fields = (Settings.model_fields | MonitorSettings.model_fields).items()
+    headings = ["Variable", "Default", "Meaning"]
+    return f"""{NOTE}# Settings
+
+Services are set up by environment variables. A duration is a number and a unit, such as `30s`, `15m` or `1d`.
+A service that lacks an address or a secret that it needs refuses to start, and says how to make it.
+
+{table(headings, rows(field for field in fields if field[0] not in Limits.model_fields))}
+## Limits
+
+These are the installation's defaults. A sync overrides each under [`limits`](sync-file.md).
+
+{table(headings, rows(Limits.model_fields.items()))}"""
+
+
+PAGES = {Path(__file__).with_name(f"{page.__name__}.md"): page for page in (failures, settings)}
+
+if __name__ == "__main__":
+    for path, page in PAGES.items():
+        path.write_text(page())
