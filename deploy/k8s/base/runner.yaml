@@ -1,0 +1,40 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: waybill-runner
+  labels: {app.kubernetes.io/name: waybill, app.kubernetes.io/component: runner}
+spec:
+  # No `replicas`: an autoscaler owns that number.
+  selector:
+    matchLabels: {app.kubernetes.io/name: waybill, app.kubernetes.io/component: runner}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: waybill, app.kubernetes.io/component: runner}
+    spec:
+      containers:
+        - name: waybill
+          image: waybill
+          args: [serve, runner]
+          env:
+            - name: WAYBILL_AMQP_URL
+              valueFrom:
+                secretKeyRef: {name: waybill, key: WAYBILL_AMQP_URL, optional: true}
+            - name: WAYBILL_REDIS_URL
+              valueFrom:
+                secretKeyRef: {name: waybill, key: WAYBILL_REDIS_URL, optional: true}
+            - name: WAYBILL_REGISTRY_TOKEN
+              valueFrom:
+                secretKeyRef: {name: waybill, key: WAYBILL_REGISTRY_TOKEN, optional: true}
+          resources:
+            requests: {cpu: 500m, memory: 512Mi}
+            limits: {memory: 1Gi}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: waybill-runner
+spec:
+  maxUnavailable: 25%
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: waybill, app.kubernetes.io/component: runner}
