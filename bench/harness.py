@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +12,8 @@ from pymongo import AsyncMongoClient
 from pymongo.asynchronous.database import AsyncDatabase
 
 from bench.usage import Usage
+from waybill.settings import Settings
+from waybill.store import Store
 from waybill_cli.stack.servers import Server
 from waybill_cli.stack.stack import Stack
 from waybill_sandbox import Sandbox
@@ -26,6 +28,7 @@ MAPPING = {
     "country": "address.country_code",
     "updated_at": "updated_at",
 }
+STORE_SETTINGS = ("mongo_url", "namespace", "encryption_keys")
 TO_WEBHOOK = {"stream": "records"}
 
 
@@ -58,10 +61,11 @@ def rule(source: str, destination: str, writes=TO_WEBHOOK, mapping=MAPPING, sche
 
 @dataclass
 class Waybill:
-    """One installation, driven through its API. `database` is for reading what it stored."""
+    """One installation, driven through its API. `store` and `database` reach what it has stored."""
 
     stack: Stack
     sandbox: Sandbox
+    store: Store
     database: AsyncDatabase
     http: aiohttp.ClientSession
 
@@ -120,5 +124,9 @@ class Harness:
             aiohttp.ClientSession(headers={"Authorization": f"Bearer {stack.token}"}) as http,
         ):
             stack.servers = self.servers
-            yield Waybill(stack, sandbox, self.mongo[folder.name], http)
+            own = Settings(**{name: stack.env[f"WAYBILL_{name.upper()}"] for name in STORE_SETTINGS})
+            store = Store(own, own.keyring())
+            with closing(store.database):
+                await store.database.prepare()  # or the first figures would include making the indexes
+                yield Waybill(stack, sandbox, store, self.mongo[folder.name], http)
         await self.mongo.drop_database(folder.name)

@@ -10,8 +10,6 @@ from bench.harness import Waybill, check, until
 from waybill import clock
 from waybill.models.base import scoped
 from waybill.models.sync import Sync
-from waybill.settings import Settings
-from waybill.store import Store
 from waybill.store.connections import open_settings, seal_settings
 
 SEEDING = (
@@ -24,8 +22,8 @@ SETTLE = timedelta(seconds=3)
 
 
 class Fleet:
-    def __init__(self, waybill: Waybill, store: Store):
-        self._waybill, self._store, self._runs = waybill, store, waybill.database.runs
+    def __init__(self, waybill: Waybill):
+        self._waybill, self._store, self._runs = waybill, waybill.store, waybill.database.runs
         self._work = Customers(waybill.sandbox, 4)
         self._syncs: list[Sync] = []
 
@@ -123,19 +121,10 @@ class Fleet:
 @asynccontextmanager
 async def fleet_of(waybill: Waybill, size: int):
     """The fleet is at rest until it is started. On leaving, all of its runs must have been quiet."""
-    env = waybill.stack.env
-    settings = Settings(
-        **{name: env[f"WAYBILL_{name.upper()}"] for name in ("mongo_url", "namespace", "encryption_keys")}
-    )
-    store = Store(settings, settings.keyring())
-    try:
-        await store.database.prepare()
-        fleet = Fleet(waybill, store)
-        await fleet.seed(size)
-        yield fleet
-        await fleet.check()
-    finally:
-        store.database.close()
+    fleet = Fleet(waybill)
+    await fleet.seed(size)
+    yield fleet
+    await fleet.check()
 
 
 async def _for_each(work, items) -> list:
