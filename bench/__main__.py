@@ -1,6 +1,7 @@
 """Runs the chosen cases, prints their figures and saves them as JSON. A failed case makes the exit 1."""
 
 import argparse
+import functools
 import importlib
 import inspect
 import json
@@ -24,18 +25,20 @@ from bench.storage import storage
 from waybill_cli.stack.folder import Folder
 from waybill_cli.stack.servers import private_servers
 
-SIZES = {"records": int, "syncs": int, "seconds": float, "latency": float}
+SIZES = {"records": int, "syncs": int, "runs": int, "seconds": float, "latency": float}
 
 
 def on_a_stack(name: str):
     """The case of a module whose `measure` needs only a running stack."""
 
-    async def case(harness: Harness, **sizes) -> dict:
-        measure = importlib.import_module(f"bench.{name}").measure
-        async with harness.waybill() as waybill:
-            return await measure(waybill.stack, **taken_by(measure, sizes))
+    measure = importlib.import_module(f"bench.{name}").measure
 
-    case.__name__, case.__doc__ = name, f"See bench/{name}.py."
+    @functools.wraps(measure)
+    async def case(harness: Harness, **sizes) -> dict:
+        async with harness.waybill() as waybill:
+            return await measure(waybill.stack, **sizes)
+
+    case.__name__ = name
     return case
 
 
@@ -50,7 +53,7 @@ CASES = {
 
 def taken_by(case, sizes: dict) -> dict:
     parameters = inspect.signature(case).parameters
-    return {name: size for name, size in sizes.items() if name in parameters or "sizes" in parameters}
+    return {name: size for name, size in sizes.items() if name in parameters}
 
 
 def parse() -> argparse.Namespace:
