@@ -18,7 +18,7 @@ endif
 unexport SERVERS RABBITMQ
 PYTEST := WAYBILL_TEST_SERVERS=$(SERVERS) WAYBILL_TEST_RABBITMQ=$(RABBITMQ) $(BIN)/pytest
 
-.PHONY: help install packages postgres demo test lint chaos bench clean
+.PHONY: help install packages postgres chromium demo test lint chaos bench clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
@@ -29,7 +29,7 @@ install: packages ## Install the Python packages, RabbitMQ, Redis and MongoDB (m
 demo: install ## Run the whole system against a simulated shop
 	$(BIN)/waybill demo $(ARGS)
 
-test: $(if $(filter docker,$(SERVERS)),packages,install postgres) ## Run the tests (SERVERS=docker: in containers; RABBITMQ=4: on RabbitMQ 4.2)
+test: $(if $(filter docker,$(SERVERS)),packages,install postgres) chromium ## Run the tests (SERVERS=docker: in containers; RABBITMQ=4: on RabbitMQ 4.2)
 	$(PYTEST) $(ARGS)
 
 lint: packages ## Check style, types and import rules
@@ -51,6 +51,10 @@ clean: ## Remove tools and caches from the checkout; the data of `waybill up` st
 # A source for the tests to read.
 postgres: packages
 	@$(BIN)/python -m waybill_cli.stack.install postgres
+
+# A browser for the tests of the console.
+chromium: packages
+	@$(BIN)/python -m waybill_cli.stack.install chromium
 
 packages: $(UV)
 	@$(UV) sync --locked --quiet

@@ -8,6 +8,8 @@ from tests.console.harness import running
 @pytest.fixture(scope="session")
 async def console(servers, namespace):
     async with running(servers, f"{namespace}_console") as started:
+        # On a busy machine, making the indexes takes longer than a request waits.
+        await started.store.database.prepare()
         yield started
 
 

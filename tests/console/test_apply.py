@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from jsonschema_rs import Draft202012Validator
 
 from tests.console.harness import CRM_SECRET, RULE, SHOP_SECRET, sync_file
 from waybill_console import syncfile
@@ -31,6 +32,20 @@ async def test_any_edit_makes_a_draft_that_still_carries_opt_outs(live):
     shown = await live.get("/syncs/newsletter")
     assert (shown["state"], shown["publication"]["current"]) == ("draft", False)
     assert "Opt-outs are still carried" in shown["notes"][-1]
+
+
+async def test_a_wrong_type_is_one_problem_however_many_syncs_use_the_connection(shop):
+    file = sync_file()
+    file["connections"]["shop"]["type"], file["syncs"]["second"] = "shopfy", RULE
+    error = await shop.refused(422, "POST", "/apply", file)
+    assert [one["path"] for one in error["problems"]] == [["connections", "shop", "type"]]
+
+
+async def test_the_api_and_the_schema_both_ignore_a_top_level_x_key(shop):
+    file = sync_file() | {"x-anchors": {"a": 1}}
+    await shop.apply(file)
+    schema = Draft202012Validator(await shop.get("/sync-file.schema.json"))
+    assert (schema.is_valid(file), schema.is_valid(file | {"anchors": {}})) == (True, False)
 
 
 async def test_a_wrong_file_gets_every_problem_with_its_fix_and_changes_nothing(shop):

@@ -29,7 +29,8 @@ ABOVE_OPERATOR = {
 def least_role(route):
     """Stated here apart from the product, so that a wrong role there is caught."""
     named = [role for role, names in ABOVE_OPERATOR.items() if route.operation.__name__ in names.split()]
-    return named[0] if named else Role.VIEWER if route.method == "GET" else Role.OPERATOR
+    harmless = route.method == "GET" or route.path == "/sign-in-links"
+    return named[0] if named else Role.VIEWER if harmless else Role.OPERATOR
 
 
 @pytest.fixture

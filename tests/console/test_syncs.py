@@ -195,3 +195,16 @@ async def test_a_deleted_sync_leaves_nothing_to_one_of_the_same_name(live):
     await live.refused(409, "POST", f"{SYNC}/publish", {"digest": digest})
     await live.publish()
     assert await ledger(live) != old
+
+
+@pytest.mark.parametrize("few", [1, 200])
+async def test_a_search_finds_any_part_of_a_name_whether_few_or_many_match(shop, monkeypatch, few):
+    monkeypatch.setattr("waybill.store.syncs._FEW_MATCHES", few)
+    names = ["EU-news", "a.b", "aXb", "news", "old-News-2"]
+    await shop.apply(sync_file() | {"syncs": dict.fromkeys(names, RULE)})
+    for part in ("NEWS", "s-2", ".", "w", shop.name, "(", "/"):
+        found = [sync["name"] for sync in await shop.get("/syncs", search=part)]
+        assert found == [name for name in names if part.lower() in name.lower()], part
+    assert [one["name"] for one in await shop.get("/syncs", search="news", after="EU-news", limit=1)] == [
+        "news"
+    ]

@@ -4,7 +4,7 @@ from waybill.broker import Broker
 from waybill.leases import Leases
 from waybill.service import Service
 from waybill.store import Store
-from waybill_console.api import mount
+from waybill_console import api, pages
 from waybill_console.operations import Console
 
 
@@ -13,4 +13,6 @@ def setup(service: Service) -> None:
     settings.required("admin_token")
     # Only MongoDB decides readiness: people need the console most while RabbitMQ or Redis is down.
     store = Store.of(service, settings.keyring())
-    mount(service.app, Console(store, Broker.of(service), Leases.of(service), settings))
+    console = Console(store, Broker.of(service), Leases.of(service), settings)
+    api.mount(service.app, console)
+    pages.mount(service.app, console, settings.url)

@@ -126,6 +126,7 @@ class DlqBulk(DlqFilter):
 
 
 class AlertQuery(Page):
+    sync: Name | None = None
     resolved: bool = False
     """Include alerts that are over."""
 

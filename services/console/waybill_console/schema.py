@@ -47,6 +47,7 @@ def sync_file_schema() -> Schema:
         "title": "Waybill sync file",
         "type": "object",
         "additionalProperties": False,
+        "patternProperties": {"^x-": {"description": "Ignored, which gives YAML anchors a home."}},
         "properties": {
             section: {"type": "object", "propertyNames": name, "additionalProperties": entry}
             for section, entry in sections.items()

@@ -57,10 +57,12 @@ class SyncFile:
         self.connections: dict[str, Wanted] = {}
         self.rules: dict[str, Rule] = {}
         self._types: dict[str, object] = dict(stored)
+        self._refused: set[str] = set()
         found = chain(
             (
                 Problem(path=(key,), message=f"unknown key; {hint(key, ['connections', 'syncs'])}")
                 for key in request.model_extra or ()
+                if not key.startswith("x-")
             ),
             self._section("connections", request.connections),
             self._section("syncs", request.syncs),
@@ -97,6 +99,7 @@ class SyncFile:
         try:
             self.connections[name] = check_connection(written, at)
         except Refusal as refusal:
+            self._refused.add(name)
             yield from refusal.error.problems
 
     def _sync(self, name: str, written: dict[str, Any], at: Path) -> Iterator[Problem]:
@@ -121,7 +124,9 @@ class SyncFile:
         kind = self._types[name]
         connector = installed(kind) if isinstance(kind, str) and kind in connector_names() else None
         if connector is None:
-            yield Problem(path=(*at, end, "connection"), message=f"fix the type of connection {name} first")
+            if name not in self._refused:  # else the connection's own problem says it
+                message = f"no {kind} connector is installed; give connection {name} another type"
+                yield Problem(path=(*at, end, "connection"), message=message)
             return
         streams: Mapping[str, Any] = connector.sources if end == "source" else connector.destinations
         if not streams:

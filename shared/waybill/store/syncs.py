@@ -8,6 +8,7 @@ from waybill.models.sync import Sync, SyncState
 from waybill.store.mongo import BY_ID, Doc, Table, index
 from waybill.store.workspaces import ids_in
 
+_FEW_MATCHES = 200
 _CONNECTION_PATHS = [
     f"{rule}.{end}.connection" for rule in ("rule", "publication.rule") for end in ("source", "destination")
 ]
@@ -19,9 +20,13 @@ class Syncs(Table[Sync]):
     indexes = [
         index("next_run_at"),
         index("state", "_id"),
+        index("endings", "workspace"),
         index("pause.probe_at", where={"pause.probe_at": {"$type": "date"}}),
         *(index("workspace", path) for path in _CONNECTION_PATHS),
     ]
+
+    async def add(self, value: Sync) -> bool:
+        return await self._documents.insert(sync_document(value))
 
     async def save_if_unchanged(self, sync: Sync) -> bool:
         """Stores what `Sync.changed` returned, unless someone else changed the sync first."""
@@ -34,8 +39,7 @@ class Syncs(Table[Sync]):
     async def page(
         self, workspace: str | None, after: str | None, limit: int, state: SyncState | None, search: str = ""
     ) -> list[Sync]:
-        """A search is matched against the index's keys, so only syncs that match are read."""
-        named = {"$regex": f"/.*{re.escape(search)}", "$options": "i"} if search else {}
+        named = await self._named(workspace, search) if search else {}
         query: Doc = {"_id": ids_in(workspace, after) | named} | ({"state": state} if state else {})
         return await self._find(query, sort=BY_ID, limit=limit)
 
@@ -66,3 +70,19 @@ class Syncs(Table[Sync]):
 
     async def set_last_run(self, sync_id: str, run_id: str) -> None:
         await self._set({"_id": sync_id}, {"last_run_id": run_id})
+
+    async def _named(self, workspace: str | None, part: str) -> Doc:
+        """The condition on the ids of syncs with `part` in their name, in any letter case."""
+        pattern = re.escape(part.lower())
+        query: Doc = {"endings": {"$regex": f"^{pattern}"}} | ({"workspace": workspace} if workspace else {})
+        found = await self._documents.find(query, limit=_FEW_MATCHES, fields=["_id"])
+        if len(found) < _FEW_MATCHES:
+            return {"$in": [document["_id"] for document in found]}
+        # With this many, going through the ids in order soon fills a page, and spares sorting them all.
+        return {"$regex": f"{pattern}[^/]*$", "$options": "i"}
+
+
+def sync_document(sync: Sync) -> Doc:
+    """Any part of a name starts one of its endings, so an index of those finds it."""
+    endings = [sync.name[start:].lower() for start in range(len(sync.name))]
+    return {"_id": sync.id, **sync.model_dump(exclude={"id"}), "endings": endings}

@@ -13,7 +13,7 @@ from waybill_cli.stack.errors import StackError
 
 RABBITMQ, REDIS, MONGODB = "rabbitmq-server", "redis-server", "mongod"
 ALL = (RABBITMQ, REDIS, MONGODB)
-POSTGRES = "postgres"  # only the tests need it
+POSTGRES, CHROMIUM = "postgres", "chromium"  # only the tests need these
 CONDA = {
     RABBITMQ: ("rabbitmq-server", "4.2"),
     REDIS: ("redis-server", "8"),
@@ -21,6 +21,7 @@ CONDA = {
     POSTGRES: ("postgresql", "17"),
 }
 OLDEST_MAJOR = {REDIS: 6, MONGODB: 8}
+BROWSERS = (CHROMIUM, "google-chrome", "chromium-browser")
 CHOSEN_RABBITMQ = "WAYBILL_RABBITMQ_SERVER"
 # Linux packages keep the real script here. The one in /usr/sbin switches user and writes under /var.
 PACKAGED_RABBITMQ = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
@@ -42,6 +43,8 @@ async def find(programs: Collection[str], *, say: Callable[[str], None]) -> dict
     """The start of the command line for each of `programs`."""
     commands = {program: [path] for program in programs if (path := _installed(program))}
     absent = [program for program in programs if program not in commands]
+    if CHROMIUM in absent:
+        raise MissingPrograms([CHROMIUM])
     # Root must run PostgreSQL as another user, who could not reach a copy in root's cache.
     if POSTGRES in absent and (conda.EMULATED or os.geteuid() == 0):
         raise MissingPrograms(["postgresql"])
@@ -63,6 +66,8 @@ def _installed(program: str) -> str | None:
         return _installed_rabbitmq()
     if program == POSTGRES:
         return shutil.which(program) or max(map(str, PACKAGED_POSTGRES.glob("*/bin/postgres")), default=None)
+    if program == CHROMIUM:
+        return next(filter(None, map(shutil.which, BROWSERS)), None)
     path = shutil.which(program)
     if path is None:
         return None

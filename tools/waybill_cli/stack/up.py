@@ -7,6 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import aiohttp
+
+from waybill_cli.stack.errors import StackError
 from waybill_cli.stack.stack import Stack
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -18,7 +21,8 @@ async def up(folder: Path, runners: int) -> None:
     with until_signalled(_say):
         _say(f"Starting Waybill in {stack.folder.path}")
         async with stack:
-            _say(_directions(stack))
+            link = await sign_in_link(stack)
+            _say(f"{_directions(stack)}\nSign in to the console, once and within 15 minutes:\n  {link}")
             await asyncio.Event().wait()
     _say(f"Stopped. The data stays in {stack.folder.path}")
 
@@ -49,6 +53,19 @@ def until_signalled(say: Callable[[str], None]) -> Iterator[None]:
     finally:
         for number in handled:
             loop.remove_signal_handler(number)
+
+
+async def sign_in_link(stack: Stack) -> str:
+    """A link that signs one browser in to the workspace `default`, once."""
+    headers = {"Authorization": f"Bearer {stack.token}"}
+    try:
+        async with (
+            aiohttp.ClientSession(headers=headers, raise_for_status=True) as session,
+            session.post(f"{stack.url}/api/v1/sign-in-links") as response,
+        ):
+            return f"{stack.url}{(await response.json())['path']}?next=/w/default"
+    except aiohttp.ClientError as error:
+        raise StackError(f"The console gave no sign-in link ({error}). See {stack['console'].log}.") from None
 
 
 def _directions(stack: Stack) -> str:

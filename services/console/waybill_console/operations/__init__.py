@@ -4,7 +4,6 @@ An operation takes the caller first, checks the role and the workspace, writes t
 a view. It says no by raising Refusal.
 """
 
-from waybill_console.operations.access import AccessOperations
 from waybill_console.operations.alerts import AlertOperations
 from waybill_console.operations.connections import ConnectionOperations
 from waybill_console.operations.dlq import DlqOperations
@@ -12,11 +11,11 @@ from waybill_console.operations.overview import OverviewOperations
 from waybill_console.operations.pausing import PauseOperations
 from waybill_console.operations.publishing import PublishOperations
 from waybill_console.operations.runs import RunOperations
+from waybill_console.operations.sessions import SessionOperations
 from waybill_console.operations.trace import TraceOperations
 
 
 class Console(
-    AccessOperations,
     AlertOperations,
     ConnectionOperations,
     DlqOperations,
@@ -24,6 +23,7 @@ class Console(
     PauseOperations,
     PublishOperations,
     RunOperations,
+    SessionOperations,
     TraceOperations,
 ):
     pass

@@ -29,11 +29,21 @@ class AccessOperations(Operations):
     async def authenticate(self, secret: str, workspace: str | None) -> Caller:
         """The caller who shows this token and asks for this workspace, if any."""
         shown = token_hash(secret)
-        if hmac.compare_digest(shown, token_hash(self._settings.required("admin_token"))):
-            return Caller(FIRST_ADMIN, Role.PLATFORM_ADMIN, await self._pick(workspace), FIRST_ADMIN)
+        if hmac.compare_digest(shown, self._admin_hash):
+            return await self._first_admin(workspace)
         token = await self._tokens.with_hash(shown) if secret else None
         if token is None:
             raise Refusal(Code.UNAUTHENTICATED, "The token is missing or unknown. Check WAYBILL_TOKEN.")
+        return await self._bearer(token, workspace)
+
+    @property
+    def _admin_hash(self) -> bytes:
+        return token_hash(self._settings.required("admin_token"))
+
+    async def _first_admin(self, workspace: str | None) -> Caller:
+        return Caller(FIRST_ADMIN, Role.PLATFORM_ADMIN, await self._pick(workspace), FIRST_ADMIN)
+
+    async def _bearer(self, token: Token, workspace: str | None) -> Caller:
         if token.revoked_at or (token.expires_at and token.expires_at <= clock.now()):
             what = "was revoked" if token.revoked_at else "has expired"
             raise Refusal(Code.UNAUTHENTICATED, f"The token {what}. Ask an admin for a new one.")
@@ -60,6 +70,13 @@ class AccessOperations(Operations):
             ]
         own = await self._workspace(caller.workspace)
         return [_workspace_view(own)] if own.id > (request.after or "") else []
+
+    @needs(Role.VIEWER)
+    async def show_workspace(self, caller: Caller, name: Name) -> WorkspaceView:
+        """A workspace, and whether it requires approval."""
+        if not caller.sees(name):
+            raise not_found("such workspace", "waybill workspace list")
+        return _workspace_view(await self._workspace(name))
 
     @needs(Role.PLATFORM_ADMIN)
     async def create_workspace(self, caller: Caller, request: WorkspaceRequest) -> WorkspaceView:

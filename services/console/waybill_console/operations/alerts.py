@@ -33,7 +33,9 @@ class AlertOperations(Operations):
             if last is None or not caller.sees(last.workspace):
                 raise not_found(f"alert {request.after}", "waybill alert list")
             after = position_of(last, last.opened_at)
-        page = await alerts.page(caller.scope, closed=request.resolved, after=after, limit=request.limit)
+        page = await alerts.page(
+            caller.scope, sync=request.sync, closed=request.resolved, after=after, limit=request.limit
+        )
         return [AlertView.of(alert) for alert in page.items]
 
     @needs(Role.ADMIN)

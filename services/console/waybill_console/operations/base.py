@@ -16,6 +16,7 @@ from waybill_console.errors import Code, Refusal
 from waybill_console.requests import Owner
 from waybill_console.roles import Caller, Role
 from waybill_console.store.audit import Audit
+from waybill_console.store.sessions import Sessions
 from waybill_console.store.tokens import Tokens
 from waybill_console.views.runs import ParkedRecord
 
@@ -27,6 +28,7 @@ class Operations:
     def __init__(self, store: Store, broker: Broker, leases: Leases, settings: Settings) -> None:
         self._store, self._broker, self._leases, self._settings = store, broker, leases, settings
         self._tokens, self._audit = Tokens(store.database), Audit(store.database)
+        self._sessions = Sessions(store.database)
 
     async def _record(self, caller: Caller, action: str, subject: str, detail: str = "") -> None:
         await self._audit.record(caller.workspace, caller.id, action, subject, detail)

@@ -1,1 +1,1 @@
-"""What operations return. No view holds a secret, but for the one that hands over a new token."""
+"""What operations return. No view holds a secret, but for those that hand over a new token or link."""

@@ -38,6 +38,12 @@ class NewToken(TokenView):
     """Shown only this once."""
 
 
+class SignInLink(View):
+    path: str
+    """To follow the console's address."""
+    expires_at: datetime
+
+
 class AuditView(View):
     id: str
     at: datetime

@@ -1,0 +1,60 @@
+"""The audit log, tokens and workspaces."""
+
+from aiohttp import web
+
+from waybill_console.errors import Refusal
+from waybill_console.pages.visit import PAGE_SIZE, Visit
+from waybill_console.requests import (
+    AuditQuery,
+    Owner,
+    OwnerPage,
+    Page,
+    TokenRequest,
+    WorkspaceChange,
+    WorkspaceRequest,
+)
+from waybill_console.views.access import NewToken
+
+
+async def audit(visit: Visit) -> web.Response:
+    query = visit.parse(AuditQuery, limit=PAGE_SIZE)
+    return visit.render("audit", query=query, lines=await visit.console.list_audit(visit.caller, query))
+
+
+async def tokens(visit: Visit, refusal: Refusal | None = None, made: NewToken | None = None) -> web.Response:
+    query = visit.parse(OwnerPage, limit=PAGE_SIZE)
+    listed = await visit.console.list_tokens(visit.caller, query)
+    return visit.render("tokens", refusal, query=query, tokens=listed, made=made)
+
+
+async def create_token(visit: Visit) -> web.Response:
+    try:
+        made = await visit.console.create_token(visit.caller, visit.parse(TokenRequest))
+    except Refusal as refusal:
+        return await tokens(visit, refusal)
+    return await tokens(visit, made=made)
+
+
+async def revoke_token(visit: Visit, name: str) -> web.Response:
+    done = await visit.console.revoke_token(visit.caller, name, visit.parse(Owner))
+    return visit.redirect(visit.back or f"{visit.home}/tokens", done.message)
+
+
+async def workspaces(visit: Visit, refusal: Refusal | None = None) -> web.Response:
+    query = visit.parse(Page, limit=PAGE_SIZE)
+    listed = await visit.console.list_workspaces(visit.caller, query)
+    return visit.render("workspaces", refusal, query=query, workspaces=listed)
+
+
+async def create_workspace(visit: Visit) -> web.Response:
+    try:
+        made = await visit.console.create_workspace(visit.caller, visit.parse(WorkspaceRequest))
+    except Refusal as refusal:
+        return await workspaces(visit, refusal)
+    return visit.redirect(f"/w/{made.name}", f"Created {made.name}.")
+
+
+async def change_workspace(visit: Visit, name: str) -> web.Response:
+    changed = await visit.console.change_workspace(visit.caller, name, visit.parse(WorkspaceChange))
+    need = "now requires" if changed.requires_approval else "no longer requires"
+    return visit.redirect(visit.back or "/workspaces", f"{name} {need} approval.")

@@ -1,0 +1,65 @@
+"""What a browser keeps: a session's secret, and a notice for the next page. No script can read either."""
+
+import hmac
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+
+from aiohttp import web
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_NOTICE_BYTES_MAX = 2000
+
+
+class Cookies:
+    def __init__(self, request: web.Request, public_url: str) -> None:
+        behind_tls = public_url.startswith("https:") or request.headers.get("X-Forwarded-Proto") == "https"
+        self._secure = behind_tls or request.secure or request.url.host not in _LOOPBACK
+        # Cookies ignore ports, and one machine may run several consoles.
+        self._name = "__Host-waybill" if self._secure else f"waybill-{request.url.port}"
+        self._given = request.cookies
+        self._changes: dict[str, str] = {}
+
+    @property
+    def secret(self) -> str:
+        """That of the session. Before sign-in it is a random text that only keys the form's CSRF token."""
+        return self._changes.get(self._name, self._given.get(self._name, ""))
+
+    @secret.setter
+    def secret(self, value: str) -> None:
+        self._changes[self._name] = value
+
+    @property
+    def csrf(self) -> str:
+        return self._signature("csrf")
+
+    def vouches_for(self, csrf: str) -> bool:
+        return bool(self.secret) and _same(csrf, self.csrf)
+
+    def leave_notice(self, tone: str, message: str) -> None:
+        text = urlsafe_b64encode(f"{tone} {message}".encode()[:_NOTICE_BYTES_MAX]).decode().rstrip("=")
+        self._changes[f"{self._name}-notice"] = f"{text}.{self._signature(text)}"
+
+    def take_notice(self) -> list[str] | None:
+        """Its tone and its message."""
+        text, _, signature = self._given.get(f"{self._name}-notice", "").partition(".")
+        if not _same(signature, self._signature(text)):
+            return None
+        self._changes[f"{self._name}-notice"] = ""
+        return urlsafe_b64decode(f"{text}==").decode(errors="ignore").split(" ", 1)
+
+    def write(self, response: web.StreamResponse) -> None:
+        for name, value in self._changes.items():
+            # Lax, so that a link in an alert opens its page.
+            response.set_cookie(
+                name, value, max_age=None if value else 0, secure=self._secure, httponly=True, samesite="Lax"
+            )
+
+    def _signature(self, text: str) -> str:
+        return hmac.new(_bytes(self.secret), _bytes(text), "sha256").hexdigest()
+
+
+def _same(one: str, other: str) -> bool:
+    return hmac.compare_digest(_bytes(one), _bytes(other))
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="replace")

@@ -1,0 +1,58 @@
+"""The DLQ. A bulk action shows a dry run first, and then touches no entry that came after it."""
+
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from waybill import clock
+from waybill.clock import Duration
+from waybill.failures import Failure
+from waybill.models.base import Strict
+from waybill_console.pages.display import run_path
+from waybill_console.pages.visit import PAGE_SIZE, Visit
+from waybill_console.requests import DlqBulk, DlqQuery
+from waybill_console.roles import Caller
+from waybill_console.views.health import DlqBulkResult
+
+
+class _Age(Strict):
+    within: Duration | None = None
+
+
+async def index(visit: Visit) -> web.Response:
+    within = visit.parse(_Age).within
+    query = visit.parse(DlqQuery, limit=PAGE_SIZE, since=within and clock.now() - within)
+    entries = await visit.console.list_entries(visit.caller, query)
+    return visit.render("dlq", query=query, entries=entries, failures=list(Failure))
+
+
+async def replay(visit: Visit, id: str) -> web.Response:
+    done = await visit.console.replay_entry(visit.caller, id)
+    if done.run:
+        return visit.redirect(run_path(done.run.workspace, done.run.id))
+    return visit.redirect(visit.back or f"{visit.home}/dlq", done.message)
+
+
+async def discard(visit: Visit, id: str) -> web.Response:
+    done = await visit.console.discard_entry(visit.caller, id)
+    return visit.redirect(visit.back or f"{visit.home}/dlq", done.message)
+
+
+async def replay_all(visit: Visit) -> web.Response:
+    return await _settle(visit, "replay", visit.console.replay_entries)
+
+
+async def discard_all(visit: Visit) -> web.Response:
+    return await _settle(visit, "discard", visit.console.discard_entries)
+
+
+async def _settle(
+    visit: Visit, verb: str, settle: Callable[[Caller, DlqBulk], Awaitable[DlqBulkResult]]
+) -> web.Response:
+    if "confirmed" in visit.given:
+        return visit.redirect(f"{visit.home}/dlq", (await settle(visit.caller, visit.parse(DlqBulk))).message)
+    request = visit.parse(DlqBulk, dry_run=True, until=clock.now())
+    selection = request.model_dump(mode="json", exclude={"dry_run"}, exclude_none=True)
+    return visit.render(
+        "dlq_bulk", verb=verb, selection=selection, result=await settle(visit.caller, request)
+    )

@@ -1,0 +1,78 @@
+"""Form fields made from a model's JSON Schema, so that any connector's settings and options get a form."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+_ONE_LINE_MAX = 1000
+
+
+@dataclass(frozen=True)
+class Field:
+    key: str
+    name: str
+    """In the form. It is the path that a problem with this field has, joined by dots."""
+    kind: Literal["line", "lines", "secret"]
+    is_text: bool
+    """Anything else is written as JSON."""
+    required: bool
+    choices: list[str]
+    default: str
+    help: str
+
+    def text(self, value: object) -> str:
+        return "" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+    def value(self, text: str) -> object:
+        try:
+            return text if self.is_text else json.loads(text)
+        except (ValueError, RecursionError):
+            return text  # the model's own check says what is wrong with it
+
+
+def fields_of(model: type[BaseModel], prefix: str) -> list[Field]:
+    schema, fields = model.model_json_schema(), []
+    for key, described in schema["properties"].items():
+        shape = described.get("anyOf", [described])[0]
+        shape = schema["$defs"][shape["$ref"].rpartition("/")[2]] if "$ref" in shape else shape
+        choices = [True, False] if shape.get("type") == "boolean" else shape.get("enum", [])
+        is_long = shape.get("maxLength", 0) > _ONE_LINE_MAX
+        default = described.get("default")
+        fields.append(
+            Field(
+                key=key,
+                name=f"{prefix}.{key}",
+                kind="secret" if shape.get("writeOnly") else "lines" if is_long else "line",
+                is_text=shape.get("type") == "string",
+                required=key in schema.get("required", ()),
+                choices=[_plain(choice) for choice in choices],
+                default="" if default is None else _plain(default),
+                help=described.get("description", "").replace("`", ""),
+            )
+        )
+    return fields
+
+
+def to_form(fields: Sequence[Field], values: Mapping[str, Any]) -> dict[str, str]:
+    return {field.name: field.text(values.get(field.key)) for field in fields}
+
+
+def from_form(fields: Sequence[Field], form: Mapping[str, str], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """`stored` with the person's changes. What they did not touch stays exactly as it was."""
+    values = dict(stored)
+    for field in fields:
+        text = form.get(field.name)
+        if text is None or text == field.text(stored.get(field.key)).replace("\r\n", "\n"):
+            continue
+        if text := text if field.kind == "secret" else text.strip():
+            values[field.key] = field.value(text)
+        else:
+            values.pop(field.key, None)
+    return values
+
+
+def _plain(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

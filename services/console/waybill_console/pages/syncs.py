@@ -1,0 +1,80 @@
+"""The list of syncs, the page of one, and what a person does to it from there."""
+
+import asyncio
+
+from aiohttp import web
+
+from waybill_console.pages.visit import PAGE_SIZE, Visit
+from waybill_console.problems import parse
+from waybill_console.requests import AlertQuery, BulkNames, RunQuery, RunRequest, SyncQuery, TraceQuery
+from waybill_console.views.base import Done
+from waybill_console.views.syncs import BulkItem
+
+_RUNS_SHOWN = 30
+
+
+async def index(visit: Visit) -> web.Response:
+    query = visit.parse(SyncQuery, limit=PAGE_SIZE)
+    return visit.render("syncs", query=query, syncs=await visit.console.list_syncs(visit.caller, query))
+
+
+async def show(visit: Visit, name: str) -> web.Response:
+    console, caller, query = visit.console, visit.caller, visit.parse(RunQuery, limit=_RUNS_SHOWN)
+    sync = await console.show_sync(caller, name)
+    runs, alerts = await asyncio.gather(
+        console.list_runs(caller, name, query), console.list_alerts(caller, AlertQuery(sync=name))
+    )
+    return visit.render("sync", sync=sync, query=query, runs=runs, alerts=alerts)
+
+
+async def trace(visit: Visit, name: str) -> web.Response:
+    found = await visit.console.trace_record(visit.caller, name, visit.parse(TraceQuery))
+    return visit.render("trace", trace=found)
+
+
+async def run(visit: Visit, name: str) -> web.Response:
+    started = await visit.console.run_sync(visit.caller, name, visit.parse(RunRequest))
+    return visit.redirect(f"{visit.home}/runs/{started.id}")
+
+
+async def pause(visit: Visit, name: str) -> web.Response:
+    return changed(visit, name, await visit.console.pause_sync(visit.caller, name))
+
+
+async def resume(visit: Visit, name: str) -> web.Response:
+    return changed(visit, name, await visit.console.resume_sync(visit.caller, name))
+
+
+async def accept_gap(visit: Visit, name: str) -> web.Response:
+    return changed(visit, name, await visit.console.accept_gap(visit.caller, name))
+
+
+async def delete(visit: Visit, name: str) -> web.Response:
+    return visit.redirect(
+        f"{visit.home}/syncs", (await visit.console.delete_sync(visit.caller, name)).message
+    )
+
+
+async def pause_chosen(visit: Visit) -> web.Response:
+    return _report(visit, "Paused", await visit.console.pause_syncs(visit.caller, _chosen(visit)))
+
+
+async def resume_chosen(visit: Visit) -> web.Response:
+    return _report(visit, "Resumed", await visit.console.resume_syncs(visit.caller, _chosen(visit)))
+
+
+def changed(visit: Visit, name: str, done: Done) -> web.Response:
+    return visit.redirect(visit.back or f"{visit.home}/syncs/{name}", done.message)
+
+
+def _chosen(visit: Visit) -> BulkNames:
+    return parse(BulkNames, {"names": [name for key, name in visit.given.items() if key.startswith("sync.")]})
+
+
+def _report(visit: Visit, verb: str, items: list[BulkItem]) -> web.Response:
+    back = visit.back or f"{visit.home}/syncs"
+    if not items:
+        return visit.redirect(back, "Tick the syncs first.", "warn")
+    refused = [item.message for item in items if item.error]
+    summary = f"{verb} {sum(item.changed for item in items)} of {len(items)}."
+    return visit.redirect(back, " ".join([summary, *refused[:3]]), "warn" if refused else "good")

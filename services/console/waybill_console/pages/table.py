@@ -1,0 +1,73 @@
+"""Every page and form, with the least role that may open or send it. No GET changes a workspace."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from waybill_console.pages import access, connections, dlq, editing, overview, runs, signing, syncs
+from waybill_console.roles import Role
+
+
+@dataclass(frozen=True)
+class Page:
+    method: str
+    path: str
+    role: Role | None
+    """None needs no session."""
+    handler: Callable[..., Awaitable[web.Response]]
+
+
+_HOME = "/w/{workspace}"
+_SYNC = _HOME + "/syncs/{name}"
+_CONNECTION = _HOME + "/connections/{name}"
+
+PAGES = [
+    Page("GET", "/sign-in", None, signing.show),
+    Page("POST", "/sign-in", None, signing.sign_in),
+    Page("GET", "/sign-in/{secret}", None, signing.follow_link),
+    Page("POST", "/sign-out", Role.VIEWER, signing.sign_out),
+    Page("GET", "/", Role.VIEWER, overview.land),
+    Page("GET", _HOME, Role.VIEWER, overview.show),
+    Page("GET", f"{_HOME}/alerts", Role.VIEWER, overview.alerts),
+    Page("GET", f"{_HOME}/syncs", Role.VIEWER, syncs.index),
+    Page("POST", f"{_HOME}/bulk/pause", Role.OPERATOR, syncs.pause_chosen),
+    Page("POST", f"{_HOME}/bulk/resume", Role.OPERATOR, syncs.resume_chosen),
+    Page("GET", _SYNC, Role.VIEWER, syncs.show),
+    Page("GET", f"{_SYNC}/trace", Role.VIEWER, syncs.trace),
+    Page("POST", f"{_SYNC}/run", Role.OPERATOR, syncs.run),
+    Page("POST", f"{_SYNC}/pause", Role.OPERATOR, syncs.pause),
+    Page("POST", f"{_SYNC}/resume", Role.OPERATOR, syncs.resume),
+    Page("POST", f"{_SYNC}/accept-gap", Role.OPERATOR, syncs.accept_gap),
+    Page("POST", f"{_SYNC}/delete", Role.ADMIN, syncs.delete),
+    Page("GET", f"{_HOME}/new/sync", Role.OPERATOR, editing.new),
+    Page("POST", f"{_HOME}/new/sync", Role.OPERATOR, editing.create),
+    Page("GET", f"{_SYNC}/ends", Role.OPERATOR, editing.ends),
+    Page("GET", f"{_SYNC}/edit", Role.OPERATOR, editing.edit),
+    Page("POST", f"{_SYNC}/edit", Role.OPERATOR, editing.edit),
+    Page("POST", f"{_SYNC}/preview", Role.OPERATOR, editing.preview),
+    Page("POST", f"{_SYNC}/publish", Role.OPERATOR, editing.publish),
+    Page("POST", f"{_SYNC}/approve", Role.APPROVER, editing.approve),
+    Page("POST", f"{_SYNC}/decline", Role.APPROVER, editing.decline),
+    Page("GET", f"{_HOME}/runs/{{id}}", Role.VIEWER, runs.show),
+    Page("POST", f"{_HOME}/runs/{{id}}/cancel", Role.OPERATOR, runs.cancel),
+    Page("GET", f"{_HOME}/dlq", Role.VIEWER, dlq.index),
+    Page("POST", f"{_HOME}/dlq/{{id}}/replay", Role.OPERATOR, dlq.replay),
+    Page("POST", f"{_HOME}/dlq/{{id}}/discard", Role.OPERATOR, dlq.discard),
+    Page("POST", f"{_HOME}/bulk/replay", Role.OPERATOR, dlq.replay_all),
+    Page("POST", f"{_HOME}/bulk/discard", Role.OPERATOR, dlq.discard_all),
+    Page("GET", f"{_HOME}/connections", Role.VIEWER, connections.index),
+    Page("GET", f"{_HOME}/new/connection", Role.OPERATOR, connections.new),
+    Page("POST", f"{_HOME}/new/connection", Role.OPERATOR, connections.create),
+    Page("GET", _CONNECTION, Role.VIEWER, connections.show),
+    Page("POST", f"{_CONNECTION}/test", Role.OPERATOR, connections.test),
+    Page("POST", f"{_CONNECTION}/renew", Role.OPERATOR, connections.renew),
+    Page("POST", f"{_CONNECTION}/delete", Role.ADMIN, connections.delete),
+    Page("GET", f"{_HOME}/audit", Role.ADMIN, access.audit),
+    Page("GET", f"{_HOME}/tokens", Role.ADMIN, access.tokens),
+    Page("POST", f"{_HOME}/tokens", Role.ADMIN, access.create_token),
+    Page("POST", f"{_HOME}/tokens/{{name}}/revoke", Role.ADMIN, access.revoke_token),
+    Page("GET", "/workspaces", Role.PLATFORM_ADMIN, access.workspaces),
+    Page("POST", "/workspaces", Role.PLATFORM_ADMIN, access.create_workspace),
+    Page("POST", "/workspaces/{name}", Role.PLATFORM_ADMIN, access.change_workspace),
+]

@@ -1,0 +1,33 @@
+"""Browsers' sessions, and the links that start one. Each expires at its `expires_at`; sharded by `_id`.
+
+Neither a session's secret nor its token can be learnt from what is stored.
+"""
+
+from datetime import datetime
+from typing import Literal
+
+from waybill.models.base import Document
+from waybill.store.mongo import Table, expiry_index
+
+Kind = Literal["session", "link"]
+
+
+class Session(Document):
+    """Its id is the hash of its secret."""
+
+    kind: Kind
+    token: str
+    """The id of the token that it stands for."""
+    proof: bytes
+    """The token's hash, keyed with the secret, so that a changed WAYBILL_ADMIN_TOKEN ends its sessions."""
+    expires_at: datetime
+
+
+class Sessions(Table[Session]):
+    name = "sessions"
+    model = Session
+    indexes = [expiry_index()]
+
+    async def delete(self, id: str) -> bool:
+        """Of several callers, this is True for one."""
+        return await self._documents.delete({"_id": id})

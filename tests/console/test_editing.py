@@ -1,0 +1,74 @@
+"""The sync form changes what a person changed, and nothing else."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.console.harness import sync_file
+from tests.console.visitor import Visitor
+from waybill_console.pages.rule_form import FILTER, MAPPING
+
+AWKWARD = {
+    "source": {"connection": "db", "stream": "rows", "key": "id", "cursor": "at", "page_size": 5}
+    | {"query": "SELECT *\nFROM people"},
+    "destination": {"connection": "crm", "stream": "orders", "old_orders": "live"},
+    "mapping": {"A": {"from": "a", "default": ""}, "B": {"value": "7"}, "C": {"value": False}, "D": "d"},
+    "filter": {"tags": {"in": ["a, b", 1, "1", " x", '"'], "not": "two\nlines"}},
+    "schedule": "0 6 * * *",
+    "timezone": "Europe/Oslo",
+    "limits": {"attempts": 5, "auto_resume": False, "max_writes": None, "max_duration": "90s"},
+}
+SCALARS = st.text() | st.text('01.,"e- true') | st.booleans() | st.integers(-(2**63), 2**63 - 1)
+SCALARS |= st.floats(allow_nan=False, allow_infinity=False)
+
+
+@pytest.fixture
+async def editor(shop):
+    file = sync_file(**AWKWARD)
+    file["connections"]["db"] = {"type": "postgres", "host": "db.example", "database": "d", "user": "u"}
+    await shop.apply(file)
+    await shop.publish()
+    visitor = await Visitor.signed_in(shop)
+    visitor.path = f"{visitor.home}/syncs/newsletter/edit"
+    visitor.form = (await visitor.get(visitor.path)).forms[visitor.path]
+    return visitor
+
+
+async def rule_of(shop):
+    return (await shop.get("/syncs/newsletter"))["rule"]
+
+
+async def test_a_form_saved_untouched_leaves_the_sync_published(shop, editor):
+    before = await shop.stored()
+    assert (await editor.post(editor.path, editor.form)).status == 303
+    assert await shop.stored() == before
+
+
+async def test_an_edit_loses_no_other_key(shop, editor):
+    rule = await rule_of(shop)
+    changes = {"schedule": "1h", "mapping.4.field": "E", "mapping.4.from": "e", "limits.attempts": ""}
+    form = {name: text for name, text in editor.form.items() if name != "source.page_size"}
+
+    await editor.post(editor.path, form | changes | {"filter.1.field": "n", "filter.1.not": "1, x"})
+
+    rule["schedule"], rule["mapping"]["E"], rule["filter"]["n"] = "1h", {"from": "e"}, {"not": [1, "x"]}
+    del rule["limits"]["attempts"]
+    assert await rule_of(shop) == rule
+
+
+async def test_a_form_does_not_overwrite_what_someone_else_made_meanwhile(shop, editor):
+    await shop.apply()
+    rule, connection = await rule_of(shop), await shop.get("/connections/crm")
+    taken = {"type": "brevo", "name": "crm", "settings.api_key": "another-key"}
+
+    assert (await editor.post(editor.path, editor.form)).status == 409
+    assert (await editor.post(f"{editor.home}/new/sync", editor.form)).status == 422
+    assert (await editor.post(f"{editor.home}/new/connection", taken)).status == 422
+    assert (await rule_of(shop), await shop.get("/connections/crm")) == (rule, connection)
+
+
+@given(SCALARS, st.lists(SCALARS, min_size=1))
+def test_any_value_comes_back_from_its_cell_as_it_was(value, values):
+    rule = {"mapping": {"A": {"value": value}}, "filter": {"a": {"in": values}}}
+    back = {table.part: table.from_form(table.to_form(rule)) for table in (MAPPING, FILTER)}
+    assert repr(back) == repr(rule)

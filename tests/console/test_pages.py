@@ -1,0 +1,154 @@
+"""The first tests walk every page and form, so a new one is covered as soon as it is in the table."""
+
+import asyncio
+
+import pytest
+
+from tests.console.harness import CRM_SECRET, SHOP_SECRET, sync_file
+from tests.console.test_routes import everything
+from tests.console.visitor import Visitor
+from waybill import clock
+from waybill.failures import Failure
+from waybill.models.sync import Pause
+from waybill_console.pages.table import PAGES
+from waybill_console.roles import Role
+
+MARKUP = '"><img src=x onerror=alert(1)>'
+GUARDED = [page for page in PAGES if not page.path.startswith("/sign-in")]
+
+
+def least_role(page):
+    """Stated here apart from the product, so that a wrong role there is caught."""
+    words = set(page.path.split("/"))
+    for role, marks in [
+        (Role.PLATFORM_ADMIN, {"workspaces"}),
+        (Role.ADMIN, {"delete", "audit", "tokens"}),
+        (Role.APPROVER, {"approve", "decline"}),
+        (Role.OPERATOR, {"new", "edit", "ends"}),
+    ]:
+        if words & marks:
+            return role
+    return Role.VIEWER if page.method == "GET" or "sign-out" in words else Role.OPERATOR
+
+
+@pytest.fixture
+async def victim(live):
+    """A workspace with markup wherever text can go, and a call to each page that aims at it."""
+    await live.apply(sync_file(mapping={"A": {"value": MARKUP}}, filter={"tags": MARKUP}))
+    await live.publish()
+    run = await live.ended_run(failure=Failure.NODE_FAILED, detail=MARKUP)
+    await live.alert("run_failed")
+    await live.member("viewer", "reader")
+    names = {"syncs": "newsletter", "connections": "crm", "tokens": "reader"}
+    form = {"record_id": MARKUP, "digest": await live.previewed(), "sync.1": "newsletter", "confirmed": "yes"}
+    form |= {"secrets.api_key": "another-key", "name": "more", "role": "viewer", "requires_approval": "true"}
+
+    def calls(workspace):
+        for page in GUARDED:
+            name = next((names[word] for word in page.path.split("/") if word in names), live.name)
+            yield page, page.path.format(workspace=workspace, name=name, id=run.id), form
+
+    live.calls, live.run = calls, run
+    return live
+
+
+async def test_no_role_exceeds_its_rights_or_is_offered_more(victim):
+    roles = list(Role)
+    visitors = {role: await Visitor.signed_in(await victim.member(role)) for role in roles[:-1]}
+    before, calls = await everything(victim), list(victim.calls(victim.name))
+    role_of = {path: page.role for page, path, _ in reversed(calls)}
+    for page, path, form in calls:
+        assert page.role is least_role(page), path
+        assert (await Visitor(victim).send(page.method, path, form)).location.startswith("/sign-in"), path
+        for role in roles[: roles.index(page.role)]:
+            assert (await visitors[role].send(page.method, path, form)).status == 403, path
+        if page.method == "GET" and page.role in visitors and path != "/":
+            reply = await visitors[page.role].send("GET", path, form)
+            offered = [*reply.forms, *(attributes.get("href") for _, attributes in reply.tags)]
+            assert reply.status == 200, path
+            assert [one for one in offered if not page.role.covers(role_of.get(one, Role.VIEWER))] == []
+    assert await everything(victim) == before
+
+
+async def test_no_workspace_reads_or_touches_another(console, victim):
+    stranger, before = await Visitor.signed_in(await console.workspace()), await everything(victim)
+    for workspace in (victim.name, "*", stranger.client.name):
+        for page, path, form in victim.calls(workspace):
+            if "{workspace}" not in page.path:
+                continue
+            reply = await stranger.send(page.method, path, form)
+            if workspace != stranger.client.name:
+                assert reply.status == 403, path
+            elif "{id}" in page.path or "{name}" in page.path:
+                assert reply.status == 404, path
+            assert (reply.status < 500, victim.name in reply.text) == (True, False), path
+    assert await everything(victim) == before
+
+
+async def test_no_form_works_without_its_own_sessions_csrf_token(console, victim):
+    admin, other = await Visitor.signed_in(console), await Visitor.signed_in(console)
+    before = await everything(victim)
+    for page, path, form in victim.calls(victim.name):
+        for csrf in ("", "é", other.csrf) if page.method == "POST" else ():
+            assert (await admin.post(path, form | {"csrf": csrf})).status == 403, path
+    assert await everything(victim) == before
+
+
+async def test_markup_stays_text_and_no_page_shows_a_secret_or_runs_inline_code(console, victim):
+    sync, now = await victim.stored(), clock.now()
+    pause = Pause(at=now, failure=Failure.NODE_FAILED, detail=MARKUP)
+    await victim.store.syncs.save_if_unchanged(sync.changed(now, pause=pause))
+    admin, home = await Visitor.signed_in(console), f"/w/{victim.name}"
+    calls = [call for scope in (victim.name, "*") for call in victim.calls(scope) if call[0].method == "GET"]
+    replies = await asyncio.gather(*(admin.send("GET", path, form) for _, path, form in calls))
+    named = [
+        await admin.get(f"{home}/syncs/{MARKUP}"),
+        await admin.get(f"{home}/syncs?search={MARKUP}"),
+        await admin.post(f"{home}/tokens", {"name": MARKUP}),
+        await admin.post(
+            f"{home}/new/connection", {"type": "brevo", "name": MARKUP, "settings.api_key": CRM_SECRET}
+        ),
+    ]
+    assert all("&lt;img" in reply.text for reply in named)
+    assert sum("&lt;img" in reply.text for reply in replies) >= 6
+    for reply in [*replies, *named]:
+        assert reply.status < 500
+        assert [
+            text for text in ("<img src=x", SHOP_SECRET, CRM_SECRET, "<style") if text in reply.text
+        ] == []
+        assert [key for _, found in reply.tags for key in found if key == "style" or key[:2] == "on"] == []
+        policy = reply.headers["Content-Security-Policy"]
+        assert ("default-src 'none'" in policy, "unsafe" in policy) == (True, False)
+
+
+async def test_no_input_gets_a_server_error(victim):
+    admin = await Visitor.signed_in(victim)
+    keys = "after state search within since type name source destination schedule next digest mapping.0.field"
+    for value in ("$ne", "a\x00", "é/..", "3650d", "x" * 70):
+        sent = [
+            admin.send(page.method, path, dict.fromkeys(keys.split(), value))
+            for page, path, _ in victim.calls(victim.name)
+            if not path.endswith(("/preview", "/test", "/delete", "/sign-out"))
+        ]
+        assert [reply.text for reply in await asyncio.gather(*sent) if reply.status >= 500] == []
+    assert (await admin.post(f"{admin.home}/tokens", {"name": "x" * 2**20})).status == 413
+    assert (await admin.get("/nothing")).status == 404
+
+
+async def test_a_bulk_replay_touches_only_what_its_dry_run_showed(victim):
+    admin, path = await Visitor.signed_in(victim), f"/w/{victim.name}/bulk/replay"
+    dry = await admin.post(path)
+    assert "Would replay 1 entry." in dry.text
+    assert [entry["state"] for entry in await victim.get("/dlq")] == ["listed"]
+    await victim.ended_run(failure=Failure.NODE_FAILED)
+
+    await admin.post(path, dry.forms[path])
+
+    assert [entry["state"] for entry in await victim.get("/dlq")] == ["listed", "replay_requested"]
+
+
+async def test_ticked_syncs_are_paused_and_the_next_page_says_so_once(live):
+    admin = await Visitor.signed_in(live)
+    back = (await admin.post(f"{admin.home}/bulk/pause", {"sync.1": "newsletter"})).location
+    assert await live.state() == "paused"
+    assert ["Paused 1 of 1." in (await admin.get(back)).text for _ in range(2)] == [True, False]
