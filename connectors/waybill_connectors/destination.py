@@ -36,6 +36,8 @@ class Write(Struct, array_like=True, gc=False):
     """Created before the sync was first published, so it should set nothing in motion."""
     again: bool = False
     """It was refused before, or two bulk jobs have lost it."""
+    first: bool = True
+    """As far as the engine knows, the destination holds no earlier version of it."""
 
 
 class Refused(Exception):
@@ -75,6 +77,10 @@ class Audience(ABC):
     @abstractmethod
     async def create_blocked(self, address: str, channels: Channels) -> bool:
         """Creates a bare contact. Returns False, changing nothing, if there already is one."""
+
+    async def objections(self, address: str) -> Channels:
+        """Channels with an objection that is too old for `look` to show. It may take many calls."""
+        return NO_CHANNEL
 
     async def absent(self, addresses: Collection[str]) -> set[str]:
         """Those that surely have no contact, if finding that out at once is cheaper than looking at each."""

@@ -83,7 +83,9 @@ class Tally(Struct):
     proven_quiet: bool | None = None
     reconciled: bool = False
     progress_at: datetime | None = None
-    """The latest progress in this slice."""
+    """The latest progress of any kind in this slice."""
+    headway: bool = False
+    """Whether the step that the run is in has moved. Only that earns it fresh attempts."""
 
 
 class Done(Struct, tag=True):
@@ -151,7 +153,7 @@ class Registry(Protocol):
 
     async def due(self, fence: Fence, now: float, after: str | None, limit: int) -> list[Receipt]: ...
 
-    async def recheck(self, fence: Fence, ids: list[str], at: float) -> None: ...
+    async def recheck(self, fence: Fence, holders: list[Holder], at: float) -> None: ...
 
     async def holders(self, fence: Fence, address: str) -> list[Holder]: ...
 

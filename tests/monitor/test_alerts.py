@@ -122,7 +122,7 @@ async def test_a_run_that_gets_nowhere_is_an_alert_until_it_moves(world):
     run = await runs.start_if_unchanged(await world.queue(await world.sync(), ago=2 * HOUR), clock.now())
     await world.reviewer.watch_open(HOUR)
     assert [(alert.kind, alert.run_id) for alert in await world.alerts()] == [("no_progress", run.id)]
-    await runs.report_if_owner(run.id, run.epoch, Counts(), {"progress_at": clock.now()})
+    await runs.report_if_owner(run.sync_id, run.id, run.epoch, Counts(), {"progress_at": clock.now()})
     await world.review()
     assert await world.alerts() == []
 

@@ -18,6 +18,7 @@ from waybill_runner.decisions import Change, Decider
 from waybill_runner.intent import Intents
 from waybill_runner.mapping import mapper, sieve
 from waybill_runner.reconciling import is_unusual
+from waybill_runner.silence import proven_quiet
 
 T0 = datetime(2026, 5, 1, tzinfo=UTC)
 ENDS = {"source": {"connection": "a", "stream": "b"}, "destination": {"connection": "c", "stream": "d"}}
@@ -88,6 +89,14 @@ def test_a_key_survives_a_crash_and_does_not_depend_on_the_run():
     assert decide(None, 0, decider=replace(DECIDER, key=b"x" * 16)).write.key != first.write.key
 
 
+def test_a_revision_still_rises_after_receipts_were_restored_from_a_backup():
+    backup, *_, delivered = (write.revision for write in play([{"name": name} for name in "ABCD"]))
+    restored = DECIDER.confirmed(decide(None, 0).receipt, "", 0)
+
+    assert restored.revision == backup
+    assert decide(restored, 9, consent="no").write.revision > delivered
+
+
 def test_a_touch_keeps_out_a_version_that_lies_between():
     receipt = DECIDER.confirmed(decide(None, 0).receipt, "", 0)
     touched = decide(receipt, 9)
@@ -146,3 +155,24 @@ def test_a_mapping_has_nested_fields_constants_and_defaults():
 )
 def test_which_removals_wait_for_a_person(vanished, known, unusual):
     assert is_unusual(vanished, known) is unusual
+
+
+@pytest.mark.parametrize(
+    ("newest", "known", "awaited", "proven"),
+    [
+        (None, None, None, False),  # a shop that had records does not lose them all
+        (-900, -900, None, True),
+        (-900, -999, None, False),
+        (30, None, None, None),  # the index may just be lagging
+        (30, None, -60, False),  # but not for as long as that
+    ],
+)
+def test_when_an_empty_read_is_believed(newest, known, awaited, proven):
+    def at(second):
+        return second and T0 + timedelta(seconds=second)
+
+    record, receipt = newest and Record("1", at(newest), {}), known and decide(None, known).receipt
+
+    assert (
+        proven_quiet(record, receipt, had_records=True, floor=None, awaited=at(awaited), settled=T0) is proven
+    )

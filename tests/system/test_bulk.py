@@ -122,3 +122,18 @@ async def test_a_history_that_the_token_cannot_see_is_never_called_complete(worl
 
     assert failure(run) == "connection_unauthorized"
     assert "read_all_orders" in run["failure"]["what_happened"]
+
+
+async def test_a_job_whose_mapping_broke_holds_up_neither_opt_outs_nor_a_mended_sync(world):
+    shop, crm = world.shop(customers=700), world.brevo()
+    leaver = shop.add_customer(consent="UNSUBSCRIBED")
+    crm.add_contact(leaver.email)
+    sync = await world.sync(shop, crm, mapping={"LASTNAME": "last_name"})
+    del crm.attributes["LASTNAME"]
+
+    assert failure(await sync.run()) == "node_failed"
+    assert crm.mailable() == set()
+
+    await sync.publish(mapping={"FIRSTNAME": "first_name"})
+    await sync.succeed()
+    assert crm.mailable() == shop.consenting()

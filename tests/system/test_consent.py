@@ -314,3 +314,54 @@ async def test_an_opt_out_overtakes_a_long_backfill(world):
     await until(lambda: sync.runs("succeeded"))
     assert crm.mailable() == shop.consenting()
     assert last.email not in crm.seen_addresses
+
+
+async def test_an_old_objection_behind_our_own_block_follows_the_person_too(delivered):
+    shop, crm, sync, person = delivered
+    shop.update(person, consent="UNSUBSCRIBED")
+    await sync.succeed()
+    crm.contacts["old@example.com"].created_at = ago(days=200).timestamp()
+    crm.unsubscribe("old@example.com", days_ago=120)
+
+    shop.update(person, consent="SUBSCRIBED", email="new@example.com")
+    await sync.succeed()
+
+    assert crm.mailable() == set()
+
+
+async def test_a_block_of_ours_that_lands_late_is_still_ours(delivered):
+    shop, crm, sync, person = delivered
+    crm.fault("error", on="contacts.update", times=1)
+    shop.update(person, consent="UNSUBSCRIBED")
+    await sync.run()
+    shop.update(person, consent="SUBSCRIBED")
+    await sync.succeed()
+    crm.contacts["old@example.com"].email_blacklisted = True  # the call that seemed to fail
+
+    shop.update(person, first_name="Touched")
+    await sync.succeed()
+
+    assert crm.mailable() == {"old@example.com"}
+
+
+async def test_a_refused_new_address_is_parked_and_the_old_one_is_blocked(delivered):
+    shop, crm, sync, person = delivered
+    crm.refused = {"new@example.com"}
+    shop.update(person, email="new@example.com")
+
+    await sync.run()
+
+    assert ((await sync.trace(person))["outcome"], crm.mailable()) == ("parked", set())
+    assert await sync.succeed() == {"read": 1, "unchanged": 1}
+
+
+async def test_an_order_that_recreates_a_deleted_contact_does_not_leave_it_blocked(world, delivered):
+    shop, crm, contacts, person = delivered
+    orders = await world.sync(shop, crm, name="orders", reads=ORDERS, writes={**ORDERS, "old_orders": "live"})
+    del crm.contacts["old@example.com"]
+    shop.add_order(person)
+
+    await orders.succeed()
+    await contacts.succeed()
+
+    assert crm.mailable(7) == {"old@example.com"}

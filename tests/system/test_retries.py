@@ -103,3 +103,15 @@ async def test_a_sync_paused_by_an_outage_carries_opt_outs_and_resumes_by_itself
     outage.clear()
     await until(lambda: sync.state_is("active"))
     assert crm.mailable() == {newcomer.email}
+
+
+async def test_a_finished_walk_earns_no_attempts_for_a_later_step_that_always_fails(world):
+    shop, crm = world.shop(customers=3), world.brevo()
+    sync = await world.sync(shop, crm, limits=QUICK)
+    crm.fault("error", on="contacts.upsert", times=1)
+    shop.fault("error", on="nodes")
+
+    run = await sync.run(full=True)
+
+    assert (failure(run), run["attempt"]) == ("provider_unavailable", 3)
+    assert crm.mailable() == shop.consenting()

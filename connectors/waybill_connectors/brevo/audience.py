@@ -70,6 +70,9 @@ class BrevoAudience(Audience):
             raise Refused(rejection.reason) from None
         return True
 
+    async def objections(self, address: str) -> Channels:
+        return EMAIL if await self._ever_objected(address) else NO_CHANNEL
+
     async def absent(self, addresses: Collection[str]) -> set[str]:
         listing = Listing(self._api, {})
         if len(addresses) > self._listing_calls + 1:

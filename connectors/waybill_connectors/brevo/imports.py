@@ -55,7 +55,7 @@ class Imports(Bulk):
             if values.blank(value):
                 # An import clears nothing. A first version has nothing of ours to clear, and reading
                 # back catches a value that was there before.
-                if write.revision > 1:
+                if not write.first:
                     return False
             elif name.upper() in PHONES:
                 return False

@@ -160,7 +160,18 @@ class DestinationCase(Case):
                     await destination.audience.create_blocked(address, frozenset({"email"}))
                 key, data = digest([id, revision]), self.data(id, revision)
                 writes.append(
-                    Write(id, key, revision, Kind.UPSERT, data, address, destination.channels, at, **changes)
+                    Write(
+                        id,
+                        key,
+                        revision,
+                        Kind.UPSERT,
+                        data,
+                        address,
+                        destination.channels,
+                        at,
+                        first=revision == 1,
+                        **changes,
+                    )
                 )
             return writes
 

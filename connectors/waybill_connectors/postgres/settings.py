@@ -84,4 +84,6 @@ class RowsOptions(Options):
     def _one_relation(self) -> Self:
         if (self.table is None) == (self.query is None):
             raise ValueError("give either table or query")
+        if self.key == (self.email or "email"):
+            raise ValueError("key cannot be the email column: a key is stored unencrypted, and never changes")
         return self

@@ -17,9 +17,15 @@ from waybill.store import Store
 from waybill_monitor.notify.outbox import Outbox
 
 STALEST_MAX = 50
+ALERTS_MAX = 200
 
 _SYNCS = Gauge("waybill_syncs", "Syncs by state.", ["state"])
 _ALERTS = Gauge("waybill_alerts_open", "Open alerts by kind.", ["kind"])
+_SYNC_ALERTS = Gauge(
+    "waybill_sync_alert_open",
+    f"1 for each of the {ALERTS_MAX} newest open alerts.",
+    ["workspace", "sync", "kind"],
+)
 _DLQ = Gauge("waybill_dlq_entries", "Entries that the DLQ lists.")
 _QUEUED = Gauge("waybill_runs_queued", "Queued runs, with those that wait for a later attempt.")
 _RUNNING = Gauge("waybill_runs_running", "Running runs.")
@@ -39,6 +45,10 @@ async def show_fleet(store: Store, dlq: Dlq, outbox: Outbox) -> None:
     alerts = await store.alerts.count_open_by_kind()
     for kind in AlertKind:
         _ALERTS.labels(kind).set(alerts.get(kind, 0))
+    newest = (await store.alerts.page(None, limit=ALERTS_MAX)).items
+    _SYNC_ALERTS.clear()
+    for alert in newest:
+        _SYNC_ALERTS.labels(alert.workspace or "", alert.sync or "", alert.kind).set(1)
     _DLQ.set(await dlq.count(Selection()))
     _QUEUED.set(await store.runs.count_open(Status.QUEUED))
     _RUNNING.set(await store.runs.count_open(Status.RUNNING))

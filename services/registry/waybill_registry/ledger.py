@@ -31,7 +31,7 @@ class LedgerCalls(Ownership):
         report = {**figures(tally), "seen_at": clock.now()}
         late, _ = await asyncio.gather(
             store.receipts.save_unless_newer(vault, fence.ledger, fence.account, new, known),
-            store.runs.report_if_owner(fence.run_id, fence.epoch, tally.counts, report),
+            store.runs.report_if_owner(fence.sync_id, fence.run_id, fence.epoch, tally.counts, report),
         )
         if revisions := {receipt.id: receipt.revision for receipt in late if receipt.sent}:
             # These writes may just have landed on top of newer ones.
@@ -59,8 +59,9 @@ class LedgerCalls(Ownership):
     async def due(self, fence: Fence, now: float, after: str | None, limit: int) -> list[Receipt]:
         return await self._store.receipts.due(await self._vault(fence), fence.ledger, now, after, limit)
 
-    async def recheck(self, fence: Fence, ids: list[str], at: float) -> None:
-        await self._store.receipts.recheck(fence.ledger, ids, at)
+    async def recheck(self, fence: Fence, holders: list[Holder], at: float) -> None:
+        for holder in holders:
+            await self._store.receipts.recheck(holder.ledger, [holder.id], at)
 
     async def holders(self, fence: Fence, address: str) -> list[Holder]:
         return await self._store.receipts.holders(await self._vault(fence), fence.account, address)

@@ -69,7 +69,9 @@ class RunCalls(Ownership):
 
     async def report(self, fence: Fence, tally: Tally) -> bool:
         changes = {**figures(tally), "seen_at": clock.now()}
-        await self._store.runs.report_if_owner(fence.run_id, fence.epoch, tally.counts, changes)
+        await self._store.runs.report_if_owner(
+            fence.sync_id, fence.run_id, fence.epoch, tally.counts, changes
+        )
         return (await self._prove(fence)).cancel_requested
 
     async def finish(self, lease: Lease, ending: Ending, tally: Tally | None) -> Status | None:
@@ -82,7 +84,7 @@ class RunCalls(Ownership):
         ):
             return None
         changes = {**figures(tally), "counts": tally.counts} if tally else {}
-        if tally and tally.progress_at:
+        if tally and tally.headway:
             changes["setbacks"] = after_progress(run)
         changed = await self._conclude(run.model_copy(update=changes), ending, now, changes)
         return changed.status if changed else None

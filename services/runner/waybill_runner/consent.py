@@ -10,10 +10,15 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
+from waybill.batching import Batcher
 from waybill.models.receipt import EMAIL, NO_CHANNEL, Block, Channels, Hold, holder_name
 from waybill.registry import Fence, Registry
-from waybill_connectors import Audience, Kind, Standing
+from waybill_connectors import Audience, Kind, Refused, Standing
 from waybill_runner.decisions import Change
+
+
+class BlockRefused(Refused):
+    """The destination would not block a contact."""
 
 
 def with_hold(block: Block, holder: str, hold: Hold) -> Block:
@@ -37,6 +42,7 @@ def opted_out_there(block: Block, holder: str, standing: Standing | None) -> Cha
 class AddressBook:
     def __init__(self, registry: Registry, fence: Fence, audience: Audience, marketing: bool) -> None:
         self._registry, self._fence, self._audience, self.marketing = registry, fence, audience, marketing
+        self._block: Batcher[str, Block] = Batcher(self._blocks)
 
     async def carry(self, change: Change, write: Callable[[], Awaitable[None]]) -> None:
         """Does all that one change means for the audience, around `write` if it is an upsert."""
@@ -56,13 +62,18 @@ class AddressBook:
         await write()
         after = await self.hold(change, address, inherited)
         if after.revision != block.revision or after.ours & (change.write.channels - after.held):
-            await self._settle(address, after, lift=change.write.channels)
+            await self._settle(
+                address, after, lift=change.write.channels, doubtful=change.receipt.doubt is not None
+            )
         return None
 
     async def introduce(self, address: str | None) -> None:
         """Creates an unknown buyer's contact blocked, where a contact sync can later lift the block."""
         if address and await self._audience.look(address) is None:
             await self._create(address, EMAIL)
+            # A contact that was delivered and then deleted there would otherwise wait for its next change.
+            if holders := await self._registry.holders(self._fence, address):
+                await self._registry.recheck(self._fence, holders, time.time())
 
     async def hold(self, change: Change, address: str, inherited: Channels = NO_CHANNEL) -> Block:
         hold = Hold(change.holds, change.receipt.version, inherited)
@@ -87,12 +98,18 @@ class AddressBook:
         holders = await self._registry.holders(fence, address)
         others = [other for other in holders if holder_name(other.ledger, other.id) != holder]
         # Someone else has the address with consent: a swap, a merge, or another shop's customer.
-        if heirs := [other.id for other in others if other.ledger == fence.ledger]:
+        if heirs := [other for other in others if other.ledger == fence.ledger]:
             await self._registry.recheck(fence, heirs, time.time())
+        elif others and not change.check:
+            # They may be leaving it this very moment, counting on us. So this is checked again, like a doubt.
+            change.receipt.doubt = 0, time.time()
         if standing is not None:
             wanted = block.held | (NO_CHANNEL if others else EMAIL | change.receipt.granted)
             await self._close(address, standing, wanted, unlist=not heirs)
-        return opted_out_there(block, holder, standing)
+        refused = opted_out_there(block, holder, standing)
+        # Our own block can hide an objection that is too old for `look` to show.
+        hidden = change.address and standing and block.ours - refused
+        return refused | await self._audience.objections(address) if hidden else refused
 
     async def _settle(
         self,
@@ -102,8 +119,12 @@ class AddressBook:
         lift: Channels = NO_CHANNEL,
         create: bool = False,
         unlist: bool = False,
+        doubtful: bool = False,
     ) -> None:
-        """Blocks what is held, and lifts what is ours, consented to, and not objected to."""
+        """Blocks what is held, and lifts what is ours, consented to, and not objected to.
+
+        While a write is in doubt, a block of ours may still land, so the channel stays ours.
+        """
         liftable = (block.ours & lift) - block.held
         if not (block.held or liftable or unlist):
             return
@@ -116,16 +137,21 @@ class AddressBook:
         if opening := (liftable & standing.blocked) - standing.objected:
             await self._audience.unblock(address, opening)
         if liftable:
-            after = await self._update(address, lambda block: replace(block, ours=block.ours - liftable))
+            done = liftable & standing.objected if doubtful else liftable
+            after = await self._update(address, lambda block: replace(block, ours=block.ours - done))
             if after.held & opening:
                 await self._settle(address, after)
 
     async def _close(self, address: str, standing: Standing, wanted: Channels, *, unlist: bool) -> None:
         closing, unlist = wanted - standing.blocked, unlist and standing.listed
-        if closing:
-            await self._own(address, closing - standing.objected)
-        if closing or unlist:
+        if not (closing or unlist):
+            return
+        await self._own(address, closing - standing.objected)
+        try:
             await self._audience.block(address, closing, unlist=unlist)
+        except Refused as refusal:
+            raise BlockRefused(*refusal.args) from None
+        await self._own(address, closing - standing.objected)  # another sync may have seen it open meanwhile
 
     async def _create(self, address: str, channels: Channels) -> Standing | None:
         """Returns the contact's standing if someone else created it first."""
@@ -143,12 +169,16 @@ class AddressBook:
 
     async def _update(self, address: str, change: Callable[[Block], Block]) -> Block:
         while True:
-            block = (await self._registry.blocks(self._fence, [address])).get(address, Block())
+            block = await self._block(address)
             if (changed := change(block)) == block:
                 return block
             changed = replace(changed, revision=block.revision + 1)
             if await self._registry.save_block(self._fence, address, changed):
                 return changed
+
+    async def _blocks(self, addresses: list[str]) -> list[Block]:
+        found = await self._registry.blocks(self._fence, addresses)
+        return [found.get(address, Block()) for address in addresses]
 
     def _holder(self, change: Change) -> str:
         return holder_name(self._fence.ledger, change.write.id)

@@ -55,16 +55,18 @@ class Control:
         if self._ending is not None:
             raise Stop(self._ending)
 
-    def check_allowance(self) -> None:
-        """Like `check`, and also for the budget and the slice. Withdrawals never ask this."""
+    def check_budget(self) -> None:
+        """Like `check`, and also for the budget, which withdrawals ignore."""
         self.check()
         limits, started_at = self.limits, self._claim.run.started_at
         if limits.max_api_calls and self._meter.api_calls >= limits.max_api_calls:
             raise RunError(Failure.BUDGET_EXCEEDED, f"max_api_calls is {limits.max_api_calls}")
         if limits.max_duration and started_at and clock.now() - started_at >= limits.max_duration:
             raise RunError(Failure.BUDGET_EXCEEDED, f"max_duration is {format_duration(limits.max_duration)}")
-        # A slice that has nothing to show goes on, or the next would only repeat it.
-        if self._meter.progress_at and clock.now() >= self.slice_ends:
+
+    def check_slice(self) -> None:
+        """Ask only after getting something done, or every slice could end at the same place."""
+        if clock.now() >= self.slice_ends:
             raise SliceOver
 
     def writes_left(self) -> int | None:

@@ -49,26 +49,28 @@ class Courier:
 
     async def deliver(self, batch: Batch, checkpoint: Checkpoint | None = None) -> None:
         """`checkpoint` is stored with any bulk job, so that a later slice need not read the batch again."""
-        counted = not batch.recount
+        if batch.withdrawals_only:
+            return await self._withdraw(batch)
         while True:
             try:
                 async with self._turn:
                     plan = await self.planner.plan(batch, self.jobs.pending)
                     allowed = self.control.writes_left()
                     in_budget = allowed is None or len(plan.upserts) <= allowed
-                    singles, bulk = await self.jobs.divide(plan.upserts[:allowed])
+                    singles, bulk = await self.jobs.divide(plan.upserts[:allowed], plan.removals)
                     await self._send(plan, singles)
-                    if not counted:
-                        counted = self._count_idle(plan)
                     whole = not bulk or await self._start_job(bulk, checkpoint if in_budget else None)
             except _GiveWay:
                 continue
+            for outcome, records in plan.idle.items() if whole and batch.recount else ():
+                self.meter.count(outcome, records)
             del plan, singles, bulk
             await self.see_job_through()
             if whole:
                 break
         if not in_budget:
             raise RunError(Failure.BUDGET_EXCEEDED, f"max_writes is {self.control.limits.max_writes}")
+        return None
 
     async def sample(self, batch: Batch, size: int) -> None:
         """Sends only the first few changes of a batch."""
@@ -76,20 +78,6 @@ class Courier:
         ids = {change.write.id for change in [*plan.upserts[:size], *plan.removals[:size]]}
         chosen = [record for record in batch.records if record.id in ids]
         await self.deliver(Batch(chosen or batch.records[:size]))
-
-    async def withdraw(self, batch: Batch) -> None:
-        """Carries only the withdrawals of a batch, ahead of any other that is being delivered."""
-        if (await self.planner.plan(batch, self.jobs.pending)).empty:
-            return
-        self._withdrawals_wait = True
-        try:
-            await self._turn.acquire()
-        finally:
-            self._withdrawals_wait = False
-        try:
-            await self._send(await self.planner.plan(batch, self.jobs.pending), [])
-        finally:
-            self._turn.release()
 
     async def see_job_through(self, *, withdrawals_only: bool = False) -> None:
         if not self.jobs.open:
@@ -122,7 +110,21 @@ class Courier:
             del receipts
             batch = await fetch(self.source, ids, self.control)
             batch.withdrawals_only = withdrawals_only
-            await (self.withdraw(batch) if withdrawals_only else self.deliver(batch))
+            await self.deliver(batch)
+
+    async def _withdraw(self, batch: Batch) -> None:
+        """Carries only the withdrawals of a batch, ahead of any other that is being delivered."""
+        if (await self.planner.plan(batch, self.jobs.pending)).empty:
+            return
+        self._withdrawals_wait = True
+        try:
+            await self._turn.acquire()
+        finally:
+            self._withdrawals_wait = False
+        try:
+            await self._send(await self.planner.plan(batch, self.jobs.pending), [])
+        finally:
+            self._turn.release()
 
     async def _send(self, plan: Plan, upserts: list[Change]) -> None:
         if not (plan.removals or upserts):
@@ -140,18 +142,15 @@ class Courier:
             raise sending.error
         return self.ledger.check_refusals() if upserts else None
 
-    def _may_send(self, change: Change) -> None:
+    def _may_send(self, change: Change, calls_made: int) -> None:
         self.control.check()
+        if calls_made:
+            self.control.check_slice()
         if change.write.kind is Kind.UPSERT:
-            self.control.check_allowance()
+            self.control.check_budget()
             self.ledger.check_refusals()
             if self._withdrawals_wait:
                 raise _GiveWay
-
-    def _count_idle(self, plan: Plan) -> bool:
-        for outcome, records in plan.idle.items():
-            self.meter.count(outcome, records)
-        return True
 
     async def _start_job(self, changes: list[Change], checkpoint: Checkpoint | None) -> bool:
         self.control.check()

@@ -33,6 +33,11 @@ class Change(Struct, array_like=True, gc=False):
     """It was confirmed before, and is sent only if the destination no longer holds it."""
 
 
+def _revision(version: Version, last: int = 0) -> int:
+    """Follows `updated_at`, so that it still rises for a receiver after MongoDB is restored from a backup."""
+    return max(last + 1, int(version[0].timestamp()))
+
+
 @dataclass(frozen=True)
 class Decider:
     key: bytes
@@ -68,7 +73,9 @@ class Decider:
             return None
         fingerprint, check = self.fingerprint(intent), False
         if receipt is None:
-            after = Receipt(id, intent.outcome, version, fingerprint, 1, self.run_id, now, self.epoch)
+            after = Receipt(
+                id, intent.outcome, version, fingerprint, _revision(version), self.run_id, now, self.epoch
+            )
         elif receipt.fingerprint != fingerprint or self._owed(receipt, now):
             after = self._successor(receipt, intent.outcome, version, fingerprint, now)
         else:
@@ -76,7 +83,7 @@ class Decider:
             check = due and intent.kind is not None and receipt.outcome is intent.outcome
             if not check:
                 return self._touched(receipt, version, due)
-            after = replace(receipt, version=version, epoch=self.epoch)
+            after = replace(receipt, version=version, epoch=self.epoch, doubt=self._doubt(receipt, now))
         if not check:
             after.note = intent.reason
         if intent.kind is None:
@@ -93,10 +100,10 @@ class Decider:
                 receipt.addresses, receipt.granted, receipt.sent = (), NO_CHANNEL, False
         return receipt
 
-    def refused(self, change: Change, reason: str, now: float) -> Receipt:
-        """A withdrawal is never parked: it stays due."""
+    def refused(self, change: Change, reason: str, now: float, *, blocking: bool) -> Receipt:
+        """A withdrawal is never parked: it stays due. `blocking` says that a block was what was refused."""
         receipt = replace(change.receipt, at=now, note=reason[:500], run=self.run_id, misses=0)
-        if change.write.kind in (Kind.WITHDRAWAL, Kind.DELETION) or change.holds or change.former:
+        if change.write.kind in (Kind.WITHDRAWAL, Kind.DELETION) or blocking:
             return replace(receipt, outcome=Outcome.WITHDRAWAL_FAILED, recheck_at=now)
         return replace(receipt, outcome=Outcome.PARKED, entry=self.replays or self.run_id, recheck_at=None)
 
@@ -111,19 +118,23 @@ class Decider:
     def _successor(
         self, receipt: Receipt, outcome: Outcome, version: Version, fingerprint: bytes, now: float
     ) -> Receipt:
-        doubt_stands = receipt.doubt is not None and now - receipt.doubt[1] < self.doubt_life
         return replace(
             receipt,
             outcome=outcome,
             version=version,
             fingerprint=fingerprint,
-            revision=receipt.revision + (fingerprint != receipt.fingerprint),
+            revision=receipt.revision
+            if fingerprint == receipt.fingerprint
+            else _revision(version, receipt.revision),
             run=self.run_id,
             epoch=self.epoch,
             consents=False,
             entry=None,
-            doubt=receipt.doubt if doubt_stands else None,
+            doubt=self._doubt(receipt, now),
         )
+
+    def _doubt(self, receipt: Receipt, now: float) -> tuple[int, float] | None:
+        return receipt.doubt if receipt.doubt and now - receipt.doubt[1] < self.doubt_life else None
 
     def _touched(self, receipt: Receipt, version: Version, due: bool) -> Receipt | None:
         """A newer `updated_at` is kept even with the same content, or one in between could still win."""
@@ -163,6 +174,7 @@ class Decider:
             after.version[0],
             created_at is not None and created_at < self.published_at,
             before is not None and (before.outcome is Outcome.PARKED or before.misses >= _BULK_TRIES),
+            before is None or not before.sent or before.misses > 0,
         )
         return Change(
             write, after, before is None, address, intent.holds, former if self.has_audience else (), check

@@ -48,7 +48,9 @@ async def execute(bench: Workbench, claim: Claim, control: Control, meter: Meter
         cursors = Cursors(bench.registry, claim, control)
         floor = await _floor(claim, cursors) if ends.source.events and claim.run.scheduled else None
         courier = _courier(bench, claim, ends, control, meter, floor)
-        walker = Walker(bench.settings, ends.source, courier, cursors, control, meter, room, floor)
+        walker = Walker(
+            bench.settings, ends.source, courier, cursors, control, meter, room, floor, claim.run.created_at
+        )
         withdrawals = (
             Withdrawals(bench.settings, claim, courier, cursors) if ends.destination.channels else None
         )
@@ -59,7 +61,8 @@ async def execute(bench: Workbench, claim: Claim, control: Control, meter: Meter
                 raise Stop(Wait(2 * RETRY_SECONDS * SECOND, "giving another backfill a turn")) from None
             raise
         except Throttled as throttled:
-            if control.withdrawals_due and not throttled.by_vendor:
+            # An audience takes withdrawals by calls of their own, which the limit may not touch.
+            if control.withdrawals_due and (ends.destination.audience or not throttled.by_vendor):
                 throttled.wait = min(throttled.wait, max(control.withdrawals_due - clock.now(), SECOND))
             raise
         finally:
@@ -75,7 +78,7 @@ class Execution:
     async def run(self) -> None:
         mode, withdrawals = self.claim.run.mode, self.withdrawals
         if mode is Mode.WITHDRAWALS:
-            return await withdrawals.carry_all() if withdrawals else None
+            return await self._carry_withdrawals(withdrawals) if withdrawals else None
         if mode is Mode.SAMPLE:
             withdrawals = None
         try:
@@ -100,7 +103,7 @@ class Execution:
             page = await read_page(self.walker.source, Scan(by_id=True), None)
             return await courier.sample(Batch(page.records), SAMPLE_WRITES)
         if run.mode is Mode.FULL:
-            await Reconciler(self.walker, run.allow_removal).reconcile(CursorName.FULL)
+            await Reconciler(self.walker, CursorName.FULL, run.allow_removal).reconcile()
         elif run.scheduled:
             await self._follow_schedule()
         else:
@@ -108,25 +111,32 @@ class Execution:
         return await courier.recheck()
 
     async def _follow_schedule(self) -> None:
-        """Changes first, in every slice, and then the daily reconciliation if it is due."""
-        walker, gap = self.walker, None
+        gap = None
         try:
-            await walker.walk(CursorName.SCHEDULED)
+            await self.walker.walk(CursorName.SCHEDULED)
         except GapError as error:
             gap = error
-        sync_id, publication, now = self.claim.fence.sync_id, self.claim.publication, clock.now()
-        cursor = walker.cursors[CursorName.RECONCILE]
-        if is_due(cursor, sync_id, publication.first_at, walker.settings.reconcile_every, now):
-            if interval := publication.rule.interval:
-                walker.control.slice_ends = min(walker.control.slice_ends, now + interval)
-            await self._reconcile_daily()
-        if gap and walker.cursors[CursorName.SCHEDULED].gap:
+        await self._reconcile_daily(CursorName.RECONCILE)
+        if gap and self.walker.cursors[CursorName.SCHEDULED].gap:
             raise gap
 
-    async def _reconcile_daily(self) -> None:
+    async def _carry_withdrawals(self, withdrawals: Withdrawals) -> None:
+        await withdrawals.carry_all()
+        await self._reconcile_daily(CursorName.WITHDRAWALS_AUDIT)
+
+    async def _reconcile_daily(self, name: CursorName) -> None:
         """Its findings alert a person, and do not fail a run whose own changes went through."""
+        walker, publication, now = self.walker, self.claim.publication, clock.now()
+        last = walker.cursors[CursorName.RECONCILE].ended_at or publication.first_at
+        if not is_due(
+            walker.cursors[name], self.claim.fence.sync_id, last, walker.settings.reconcile_every, now
+        ):
+            return
+        if interval := publication.rule.interval:
+            # Each slice reads the changes first, so they stay as prompt as ever.
+            walker.control.slice_ends = min(walker.control.slice_ends, now + interval)
         try:
-            await Reconciler(self.walker, allow_removal=False).reconcile(CursorName.RECONCILE)
+            await Reconciler(walker, name, allow_removal=False).reconcile()
         except GapError as error:
             self.walker.meter.notify(Notice(kind="reconciliation_incomplete", detail=error.detail))
         except RunError as error:

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from waybill import clock
+from waybill.failures import Failure, RunError
 from waybill.models.progress import Cursor, CursorName
 from waybill.registry import Claim, Job, Registry, decoder, encode
 from waybill_connectors import Bulk, Pending, Refused, Throttled, Verdict
@@ -65,13 +66,15 @@ class Jobs:
     def open(self) -> bool:
         return self._job is not None
 
-    async def divide(self, upserts: list[Change]) -> tuple[list[Change], list[Change]]:
+    async def divide(
+        self, upserts: list[Change], removals: list[Change]
+    ) -> tuple[list[Change], list[Change]]:
         """Into those that go singly and those that go in jobs."""
         bulk = self._bulk
         if bulk is None or len(upserts) < bulk.minimum:
             return upserts, []
         fit = [one for one in upserts if not (one.former or one.holds) and bulk.takes(one.write)]
-        contested = await self._contested(fit)
+        contested = await self._contested(fit) | {one.address for one in removals}
         chosen: dict[str, Change] = {one.write.id: one for one in fit if one.address not in contested}
         if len(chosen) < bulk.minimum:
             return upserts, []
@@ -102,7 +105,13 @@ class Jobs:
         if self._bulk is None:  # the sync was published anew without bulk writes
             return Verdict({})
         writes = [change.write for change in self.pending.values()]
-        return await self._bulk.finish(self._job.ticket, writes, self._job.began)
+        try:
+            return await self._bulk.finish(self._job.ticket, writes, self._job.began)
+        except RunError as error:
+            if error.failure is not Failure.NODE_FAILED:
+                raise
+            # The job's own mapping no longer fits. Keeping it would outlast any mended publication.
+            return Verdict({})
 
     async def settle(self, verdict: Verdict) -> None:
         """What was not read back, or met a block meanwhile, is in doubt and will be read afresh."""

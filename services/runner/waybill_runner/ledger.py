@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from prometheus_client import Counter as Metric
 
+from waybill.batching import Batcher
 from waybill.failures import Failure, RunError
 from waybill.models.receipt import Outcome, Receipt
 from waybill.models.run import Notice
@@ -16,6 +17,8 @@ from waybill_runner.decisions import Change, Decider
 from waybill_runner.meter import Meter
 from waybill_runner.planning import COUNTED_AS, Plan
 
+_Receipts = tuple[list[Receipt], list[Receipt]]
+"""New ones and known ones."""
 _AT_ONCE = 2000
 _DOUBTS = Metric(
     "waybill_writes_in_doubt", "Writes that were sent, or may have been, and were not confirmed."
@@ -29,6 +32,8 @@ class Ledger:
     def __init__(self, registry: Registry, claim: Claim, decider: Decider, meter: Meter) -> None:
         self._registry, self._fence, self._decider, self._meter = registry, claim.fence, decider, meter
         self._replay = claim.run.replays is not None
+        # Lanes that finish together share one call.
+        self._complete: Batcher[_Receipts, None] = Batcher(self._complete_all)
         self.recheck_at = claim.recheck_at
         """When the first receipt is due to be checked again, as far as this run knows."""
 
@@ -48,7 +53,7 @@ class Ledger:
         """Stores the receipts that need no write."""
         for outcome, records in plan.settled.items():
             self._meter.count(outcome, records)
-        await self._save(plan.new, plan.known)
+        await self._complete((plan.new, plan.known))
 
     async def confirm(
         self, changes: Sequence[Change], notes: Mapping[str, str], *, counted: bool = True
@@ -56,14 +61,18 @@ class Ledger:
         now, confirmed = time.time(), self._decider.confirmed
         receipts = [confirmed(change.receipt, notes.get(change.write.id, ""), now) for change in changes]
         if counted and changes:
-            for outcome, records in Counter(receipt.outcome for receipt in receipts).items():
+            outcomes = Counter(receipt.outcome for receipt in receipts)
+            for outcome, records in outcomes.items():
                 self._meter.count(COUNTED_AS[outcome], records)
-            self._meter.progress()
+            self._meter.progress(headway=Outcome.WRITTEN in outcomes)
         await self._save_for(changes, receipts)
 
-    async def refuse(self, changes: Sequence[Change], reasons: Mapping[str, str]) -> None:
+    async def refuse(
+        self, changes: Sequence[Change], reasons: Mapping[str, str], *, blocking: bool = False
+    ) -> None:
+        now = time.time()
         receipts = [
-            self._decider.refused(change, reasons[change.write.id], time.time()) for change in changes
+            self._decider.refused(one, reasons[one.write.id], now, blocking=blocking) for one in changes
         ]
         self._meter.count("failed", len(receipts))
         if any(receipt.outcome is Outcome.WITHDRAWAL_FAILED for receipt in receipts):
@@ -82,9 +91,11 @@ class Ledger:
             (new if change.new else known).append(receipt)
             if receipt.recheck_at is not None:
                 self.expect_recheck(receipt.recheck_at)
-        await self._save(new, known)
+        await self._complete((new, known))
 
-    async def _save(self, new: list[Receipt], known: list[Receipt]) -> None:
+    async def _complete_all(self, groups: list[_Receipts]) -> list[None]:
+        new, known = ([receipt for group in kind for receipt in group] for kind in zip(*groups, strict=True))
         for start in range(0, max(len(new), len(known)), _AT_ONCE):
             part = slice(start, start + _AT_ONCE)
             await self._registry.complete(self._fence, new[part], known[part], self._meter.tally())
+        return [None] * len(groups)

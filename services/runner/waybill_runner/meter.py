@@ -19,6 +19,7 @@ class Meter:
         self.proven_quiet = run.proven_quiet
         self.reconciled = run.reconciled
         self.progress_at: datetime | None = None
+        self.headway = False
         self.notices: list[Notice] = list(run.notices)
         self.contexts: list[Context] = []
         self._earlier_calls = run.api_calls
@@ -32,8 +33,10 @@ class Meter:
         self.counts[outcome] += records
         _RECORDS.labels(outcome).inc(records)
 
-    def progress(self) -> None:
+    def progress(self, *, headway: bool) -> None:
+        """Work that every attempt would find anew, such as fresh opt-outs, is no headway."""
         self.progress_at = clock.now()
+        self.headway |= headway
 
     def notify(self, notice: Notice) -> None:
         self.notices = [*(other for other in self.notices if other.kind != notice.kind), notice]
@@ -50,4 +53,5 @@ class Meter:
             self.proven_quiet,
             self.reconciled,
             self.progress_at,
+            self.headway,
         )

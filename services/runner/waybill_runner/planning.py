@@ -93,7 +93,7 @@ class Planner:
             version = max(record.updated_at, receipt.version[0]), record.read_at
         decision = self.decider.decide(record.id, version, record.created_at, intent, receipt, now)
         if decision is not None:
-            self._add(plan, decision, receipt, counted=not withdrawals_only)
+            self._add(plan, decision, receipt, counted=True)
         if receipt is None or withdrawals_only or isinstance(decision, Change):
             return
         # What this run settled itself, before a stop made it read the batch again, is counted already.

@@ -12,6 +12,7 @@ from waybill.failures import Failure, RunError
 from waybill.models.progress import Audit, Cursor, CursorName
 from waybill.models.receipt import Outcome
 from waybill.policy.schedule import Interval
+from waybill_runner.planning import Batch
 from waybill_runner.reading import fetch
 from waybill_runner.walking import Walker
 
@@ -25,11 +26,11 @@ _FREES = {
 }
 
 
-def is_due(cursor: Cursor, sync_id: str, published_at: datetime, every: timedelta, now: datetime) -> bool:
+def is_due(cursor: Cursor, sync_id: str, last: datetime, every: timedelta, now: datetime) -> bool:
     """Each sync has its own time of day."""
     if cursor.walk or cursor.audit:
         return True
-    return now >= Interval(every).slot_after((cursor.ended_at or published_at) + every / 2, sync_id)
+    return now >= Interval(every).slot_after(max(cursor.ended_at or last, last) + every / 2, sync_id)
 
 
 def is_unusual(vanished: int, known: int) -> bool:
@@ -40,29 +41,34 @@ def is_unusual(vanished: int, known: int) -> bool:
 @dataclass
 class Reconciler:
     walker: Walker
+    name: CursorName
     allow_removal: bool
 
-    async def reconcile(self, name: CursorName) -> None:
+    @property
+    def _withdrawals_only(self) -> bool:
+        """Then there is no listing, since nobody new may be sent."""
+        return self.name is CursorName.WITHDRAWALS_AUDIT
+
+    async def reconcile(self) -> None:
         """Goes on from wherever the last one stopped."""
-        walker, cursors = self.walker, self.walker.cursors
-        if cursors[name].audit is None:
+        walker, cursors, name = self.walker, self.walker.cursors, self.name
+        if cursors[name].audit is None and not self._withdrawals_only:
             await walker.walk(name)
-        audit = cursors[name].audit
-        assert audit is not None
-        for held in _FREES[name]:
+        audit = cursors[name].audit or Audit(listed_until=clock.now())
+        for held in _FREES.get(name, ()):
             if cursors[held].gap:
                 await cursors.advance(held, cursors.past_gap(cursors[held], audit.listed_until))
         if not walker.source.events:
-            audit = await self._audit(name, audit)
+            audit = await self._audit(audit)
         unusual = is_unusual(audit.vanished_count, audit.known) and not self.allow_removal
         if not unusual:
-            await walker.courier.deliver(await fetch(walker.source, audit.vanished, walker.control))
+            await self._deliver(await fetch(walker.source, audit.vanished, walker.control))
         await cursors.advance(name, cursors[name].model_copy(update={"audit": None, "ended_at": clock.now()}))
         if unusual:
             raise RunError(Failure.REMOVAL_HELD, f"{audit.vanished_count} of {audit.known} delivered records")
-        walker.meter.reconciled = True
+        walker.meter.reconciled = not self._withdrawals_only
 
-    async def _audit(self, name: CursorName, audit: Audit) -> Audit:
+    async def _audit(self, audit: Audit) -> Audit:
         walker, courier = self.walker, self.walker.courier
         while receipts := await courier.registry.receipts(courier.fence, audit.after, _RECEIPTS_AT_ONCE):
             standing = [receipt for receipt in receipts if receipt.outcome is not Outcome.DELETED]
@@ -70,7 +76,7 @@ class Reconciler:
             batch = await fetch(walker.source, [receipt.id for receipt in standing], walker.control)
             kept_back = [] if self.allow_removal else [id for id in batch.vanished if id in sent]
             batch.vanished = list(set(batch.vanished) - set(kept_back))
-            await courier.deliver(batch)
+            await self._deliver(batch)
             audit = Audit(
                 listed_until=audit.listed_until,
                 after=receipts[-1].id,
@@ -78,7 +84,15 @@ class Reconciler:
                 vanished=[*audit.vanished, *kept_back][:_REMOVALS_MAX],
                 vanished_count=audit.vanished_count + len(kept_back),
             )
-            await walker.cursors.advance(name, walker.cursors[name].model_copy(update={"audit": audit}))
-            walker.meter.progress()
-            walker.control.check_allowance()
+            await walker.cursors.advance(
+                self.name, walker.cursors[self.name].model_copy(update={"audit": audit})
+            )
+            walker.meter.progress(headway=True)
+            if not self._withdrawals_only:
+                walker.control.check_budget()
+            walker.control.check_slice()
         return audit
+
+    async def _deliver(self, batch: Batch) -> None:
+        batch.withdrawals_only = self._withdrawals_only
+        await self.walker.courier.deliver(batch)

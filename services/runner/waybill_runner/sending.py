@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
+from waybill.failures import RunError
 from waybill_connectors import Destination, Kind, Refused, Throttled
-from waybill_runner.consent import AddressBook
+from waybill_runner.consent import AddressBook, BlockRefused
 from waybill_runner.decisions import Change
 from waybill_runner.ledger import Ledger
 
@@ -27,13 +28,13 @@ class Sending:
         destination: Destination[Any, Any],
         book: AddressBook | None,
         ledger: Ledger,
-        may_send: Callable[[Change], None],
+        may_send: Callable[[Change, int], None],
     ) -> None:
-        """`may_send` raises to stop the lanes; calls in flight still finish."""
+        """`may_send` gets the next change and the number of calls that have ended. It raises to stop."""
         self._destination, self._book, self._ledger, self._may_send = destination, book, ledger, may_send
         self._calls: deque[Sequence[Change]] = deque()
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._in_flight = 0
+        self._in_flight = self._ended = 0
         self.error: Exception | None = None
         """What stopped the lanes. Each write that was begun has its receipt all the same."""
 
@@ -54,7 +55,10 @@ class Sending:
             return removals
         for start in range(0, len(plain), _HOLDS_AT_ONCE):
             await asyncio.gather(*(self._book.hold(*pair) for pair in plain[start : start + _HOLDS_AT_ONCE]))
-        absent = await self._book.absent([address for _, address in plain])
+        try:
+            absent = await self._book.absent([address for _, address in plain])
+        except (RunError, Throttled):
+            return removals  # a shortcut only; the lanes meet the same trouble and record it
         settled = {
             change.write.id: change for change, address in plain if address in absent and not change.check
         }
@@ -64,7 +68,7 @@ class Sending:
     async def _lane(self) -> None:
         while self._calls and self.error is None:
             try:
-                self._may_send(self._calls[0][0])
+                self._may_send(self._calls[0][0], self._ended)
             except Exception as error:
                 self.error = error
                 return
@@ -79,6 +83,7 @@ class Sending:
                 raise
             finally:
                 self._in_flight -= 1
+                self._ended += 1
 
     async def _call(self, changes: Sequence[Change]) -> None:
         notes: dict[str, str] = {}
@@ -90,10 +95,11 @@ class Sending:
             try:
                 news = await self._write(changes, notes)
             except Refused as refusal:
-                await self._refused(changes, str(refusal))
+                await self._refused(changes, refusal)
             except Exception as error:
                 self.error = self.error or error
-                several_steps = self._book is not None and (changes[0].former or changes[0].holds)
+                # A throttled call did nothing, but keeping consent in step takes several.
+                several_steps = self._book is not None and self._book.marketing
                 if several_steps or not isinstance(error, Throttled):
                     await self._ledger.doubt(changes)
             else:
@@ -118,8 +124,9 @@ class Sending:
             self._ledger.expect_recheck(time.time())  # of whoever else holds that address
         return news or (changes[0].write.kind is not Kind.UPSERT and not changes[0].check)
 
-    async def _refused(self, changes: Sequence[Change], reason: str) -> None:
+    async def _refused(self, changes: Sequence[Change], refusal: Refused) -> None:
         if half := len(changes) // 2:
             self._calls.extendleft([changes[half:], changes[:half]])
         else:
-            await self._ledger.refuse(changes, {changes[0].write.id: reason})
+            reasons = {changes[0].write.id: str(refusal)}
+            await self._ledger.refuse(changes, reasons, blocking=isinstance(refusal, BlockRefused))

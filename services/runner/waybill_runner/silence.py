@@ -45,11 +45,15 @@ def proven_quiet(
     *,
     had_records: bool,
     floor: datetime | None,
+    awaited: datetime | None,
     settled: datetime,
 ) -> bool | None:
-    """Whether the source's newest record bears out an empty read. None if it is too new to tell."""
+    """Whether the source's newest record bears out an empty read. None if it is too new to tell.
+
+    In a busy shop the newest is always too new, so the first one that we still await counts as well.
+    """
     if newest is None:
         return not had_records
     if (receipt and receipt.version[0] >= newest.updated_at) or (floor and newest.updated_at < floor):
         return True
-    return None if newest.updated_at >= settled else False
+    return None if (awaited or newest.updated_at) >= settled else False

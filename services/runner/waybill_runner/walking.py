@@ -39,6 +39,7 @@ class Walker:
     meter: Meter
     room: Room
     floor: datetime | None
+    run_created_at: datetime
 
     async def walk(self, name: CursorName) -> None:
         """Finishes the cursor's walk, or makes a new one. Raises GapError if the source stays short."""
@@ -58,7 +59,9 @@ class Walker:
             walk = again
 
     async def _read(self, name: CursorName, cursor: Cursor, walk: Walk) -> Walk:
-        seen_before, recount = walk.seen, walk.stage is Stage.FIRST and name is not CursorName.RECONCILE
+        walked_before = cursor.ended_at is not None and cursor.ended_at > self.run_created_at
+        recount = walk.stage is Stage.FIRST and name is not CursorName.RECONCILE and not walked_before
+        seen_before = walk.seen
         pace = self._pace(name, large=walk.expected - walk.seen >= _LARGE_FROM)
         async with Reader(
             self.source, scan_of(walk), walk.positions, partial(counts_in, walk), pace
@@ -74,9 +77,9 @@ class Walker:
                     break
                 # A crash above reads the batch again. Advancing first would lose it.
                 await self.cursors.advance(name, checkpoint.cursor)
-                if cursor.gap is None:
-                    self.meter.progress()
-                self.control.check_allowance()
+                self.meter.progress(headway=True)
+                self.control.check_budget()
+                self.control.check_slice()
                 if len(records) >= reader.pace.size:
                     reader.pace = self._pace(name, large=True)
                 del records
@@ -110,23 +113,26 @@ class Walker:
         return await self.source.count(Scan(walk.since, walk.checked_until))
 
     async def _end(self, name: CursorName, cursor: Cursor, walk: Walk, probe: Probe | None) -> None:
-        ended: dict[str, object] = {"walk": None, "gap": None, "ended_at": clock.now(), "unproven": 0}
-        proven = await self._proven(walk, probe) if walk.empty and probe else None
+        empty = probe if walk.empty else None
+        proven = await self._proven(cursor, walk, empty) if empty else None
         if name is not CursorName.RECONCILE:
             self.meter.proven_quiet = proven
-        if walk.empty and proven is not True:
-            ended["unproven"] = cursor.unproven + (proven is False)
-        # An empty read that nothing bears out may be a broken index, so the next walk covers it again.
-        if proven is not False and not (walk.empty and probe and probe.newest is None):
+        ended: dict[str, object] = {"walk": None, "gap": None, "ended_at": clock.now()}
+        if empty and not (proven and empty.newest):
+            # It may be a broken index, so the cursor stays and the next walk covers this window again.
+            awaited = cursor.awaited or (empty.newest and empty.newest.updated_at)
+            ended |= {"unproven": cursor.unproven + (proven is False), "awaited": awaited}
+        else:
             reached = (walk.began - self.settings.overlap).replace(microsecond=0)
             since = max(instant for instant in (reached, cursor.since, self.floor) if instant)
-            ended |= {"since": since, "generation": walk.generation}
+            ended |= {"since": since, "generation": walk.generation, "unproven": 0, "awaited": None}
         if name in _RECONCILING:
             ended["audit"] = Audit(listed_until=walk.checked_until)
         had_records = cursor.had_records or not walk.empty
         await self.cursors.advance(name, cursor.model_copy(update={**ended, "had_records": had_records}))
+        self.meter.headway = False  # whatever comes next has yet to show its own
 
-    async def _proven(self, walk: Walk, probe: Probe) -> bool | None:
+    async def _proven(self, cursor: Cursor, walk: Walk, probe: Probe) -> bool | None:
         courier, newest = self.courier, probe.newest
         receipts = await courier.registry.lookup(courier.fence, [newest.id]) if newest else []
         return proven_quiet(
@@ -134,6 +140,7 @@ class Walker:
             next(iter(receipts), None),
             had_records=self.cursors.had_records,
             floor=self.floor,
+            awaited=cursor.awaited,
             settled=walk.checked_until,
         )
 
@@ -144,6 +151,7 @@ class Walker:
         # A reconciliation always starts from the beginning, so it has no position for a gap to hold.
         held = {"walk": None, "ended_at": now, "gap": None if name in _RECONCILING else gap}
         await self.cursors.advance(name, cursor.model_copy(update=held))
+        self.meter.headway = False
         return GapError(gap)
 
     def _pace(self, name: CursorName, *, large: bool) -> Pace:

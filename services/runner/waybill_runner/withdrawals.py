@@ -36,8 +36,9 @@ class Withdrawals:
 
     async def carry_all(self) -> None:
         """Every opt-out that no walk has passed yet. It ignores the budget."""
-        await self.courier.see_job_through(withdrawals_only=True)
         await self._pass(CursorName.WITHDRAWALS, self.cursors.settled_until(*_COMPLETE))
+        with suppress(RunError, Throttled):  # a stuck bulk job is for the sync's own runs to report
+            await self.courier.see_job_through(withdrawals_only=True)
 
     @asynccontextmanager
     async def alongside(self) -> AsyncIterator[None]:
@@ -97,10 +98,12 @@ class Withdrawals:
         while walk.positions:
             async with control.interruptible():
                 page = await read_page(source, Scan(walk.since, by_id=walk.by_id), walk.positions[0][1], True)
-            await self.courier.withdraw(Batch(page.records, withdrawals_only=True))
+            await self.courier.deliver(Batch(page.records, withdrawals_only=True))
             walk = walk.model_copy(update={"positions": [(None, page.next)] if page.next else []})
             if walk.positions:
                 await self.cursors.advance(name, cursor.model_copy(update={"walk": walk}))
+                self.courier.meter.progress(headway=False)
+                control.check_slice()
         await self.courier.recheck(withdrawals_only=True)
         reached = (walk.began - self.settings.overlap).replace(microsecond=0)
         ended = {"walk": None, "since": max(reached, cursor.since or reached), "ended_at": clock.now()}

@@ -14,6 +14,8 @@ class CursorName(StrEnum):
     FULL = auto()
     """A reconciliation that a person started."""
     WITHDRAWALS = auto()
+    WITHDRAWALS_AUDIT = auto()
+    """The daily look for deletions and quiet opt-outs while a sync may not run."""
     RECENT_WITHDRAWALS = auto()
     """Opt-outs made since a first backfill began."""
 
@@ -75,6 +77,8 @@ class Cursor(Model):
     had_records: bool = False
     unproven: int = 0
     """Empty walks in a row that the source's newest record did not bear out."""
+    awaited: datetime | None = None
+    """The `updated_at` of the first record that a probe showed and no walk has given since."""
     ended_at: datetime | None = None
     """When the last walk ended, by our clock."""
 

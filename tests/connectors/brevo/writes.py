@@ -13,7 +13,18 @@ THEN = datetime(2025, 3, 1, 12, tzinfo=UTC)
 
 
 def person(address=ADA, *, id="1", channels=EMAIL, revision=1, again=False, **data):
-    return Write(id, f"key-{id}", revision, Kind.UPSERT, data, address, channels, THEN, again=again)
+    return Write(
+        id,
+        f"key-{id}",
+        revision,
+        Kind.UPSERT,
+        data,
+        address,
+        channels,
+        THEN,
+        again=again,
+        first=revision == 1,
+    )
 
 
 def people(count, start=0):

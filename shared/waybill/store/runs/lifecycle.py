@@ -52,10 +52,12 @@ class Lifecycle(Table[Run]):
         timeline = _extended(run, Moment(at=now, what="started", attempt=run.attempt))
         return await self._change(run, {**changes, "timeline": timeline})
 
-    async def report_if_owner(self, run_id: str, epoch: int, counts: Counts, changes: Doc) -> bool:
+    async def report_if_owner(
+        self, sync_id: str, run_id: str, epoch: int, counts: Counts, changes: Doc
+    ) -> bool:
         """Counts only ever rise, so reports may repeat or overtake each other."""
         highest = {f"counts.{name}": count for name, count in counts}
-        query = {"_id": run_id, "status": Status.RUNNING, "epoch": epoch}
+        query = {"_id": run_id, "sync_id": sync_id, "status": Status.RUNNING, "epoch": epoch}
         return await self._documents.update(query, {"$set": plain(changes), "$max": highest})
 
     async def requeue_if_unchanged(
@@ -107,7 +109,13 @@ class Lifecycle(Table[Run]):
 
 
 def _unchanged(run: Run) -> Doc:
-    return {"_id": run.id, "status": run.status, "epoch": run.epoch, "attempt": run.attempt}
+    return {
+        "_id": run.id,
+        "sync_id": run.sync_id,
+        "status": run.status,
+        "epoch": run.epoch,
+        "attempt": run.attempt,
+    }
 
 
 def _extended(run: Run, moment: Moment) -> Sequence[Moment]:
