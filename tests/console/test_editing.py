@@ -72,3 +72,11 @@ def test_any_value_comes_back_from_its_cell_as_it_was(value, values):
     rule = {"mapping": {"A": {"value": value}}, "filter": {"a": {"in": values}}}
     back = {table.part: table.from_form(table.to_form(rule)) for table in (MAPPING, FILTER)}
     assert repr(back) == repr(rule)
+
+
+async def test_another_stream_at_one_end_keeps_the_rest_of_the_rule(shop, editor):
+    rule = await rule_of(shop)
+    form = (await editor.get(f"{editor.path}?destination=crm/contacts")).forms[editor.path]
+    await editor.post(editor.path, form | {"destination.list_id": "9"})
+    destination = {"connection": "crm", "stream": "contacts", "list_id": 9}
+    assert await rule_of(shop) == rule | {"destination": destination}

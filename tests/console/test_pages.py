@@ -1,6 +1,8 @@
 """The first tests walk every page and form, so a new one is covered as soon as it is in the table."""
 
 import asyncio
+import re
+from dataclasses import replace
 
 import pytest
 
@@ -9,6 +11,8 @@ from tests.console.test_routes import everything
 from tests.console.visitor import Visitor
 from waybill import clock
 from waybill.failures import Failure
+from waybill.models.progress import Cursor, Gap, Progress
+from waybill.models.run import Moment
 from waybill.models.sync import Pause
 from waybill_console.pages.table import PAGES
 from waybill_console.roles import Role
@@ -152,3 +156,55 @@ async def test_ticked_syncs_are_paused_and_the_next_page_says_so_once(live):
     back = (await admin.post(f"{admin.home}/bulk/pause", {"sync.1": "newsletter"})).location
     assert await live.state() == "paused"
     assert ["Paused 1 of 1." in (await admin.get(back)).text for _ in range(2)] == [True, False]
+
+
+async def test_a_sync_page_offers_the_remedy_for_each_trouble(live):
+    admin, sync, now = await Visitor.signed_in(live), await live.stored(), clock.now()
+    path, gap = f"{admin.home}/syncs/newsletter", Gap(expected=40, seen=31, until=now, found_at=now)
+    cursors = {"scheduled": Cursor(ledger=sync.publication.ledger(sync.nonce), gap=gap)}
+    await live.store.progress.add(Progress(id=sync.id, workspace=live.name, cursors=cursors))
+
+    async def press(action):
+        form = (await admin.get(path)).forms[action]
+        return (await admin.get((await admin.post(action, form)).location)).text
+
+    assert "counts 40 records and gave 31. The gap is accepted" in await press(f"{path}/accept-gap")
+    assert "Opt-outs are waiting" in await press(f"{path}/pause")
+    assert "Ended the pause" in await press(f"{path}/resume")
+    assert "Queued by" in await press(f"{path}/run")
+    [run] = await live.get("/syncs/newsletter/runs")
+    assert "has ended: cancelled" in await press(f"{admin.home}/runs/{run['id']}/cancel")
+    assert "No syncs yet" in await press(f"{path}/delete")
+
+
+async def test_an_open_run_shows_its_silence_and_its_next_try(live):
+    admin, runs, began = await Visitor.signed_in(live), live.store.runs, clock.now()
+    run = await runs.get((await live.post("/syncs/newsletter/run"))["id"])
+    run = await runs.start_if_unchanged(run, began)
+    paths = [f"{admin.home}/syncs/newsletter", f"{admin.home}/runs/{run.id}"]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(clock, "now", lambda: began + 3 * clock.MINUTE)
+        assert all(["Waiting for an update" in (await admin.get(path)).text for path in paths])
+
+    cause = {"failure": Failure.PROVIDER_UNAVAILABLE}
+    moment = Moment(at=began, what="attempt_failed", attempt=1, **cause)
+    await runs.requeue_if_unchanged(run, began + 2.5 * clock.HOUR, moment, **cause)
+    assert all([">in 2 h<" in (await admin.get(path)).text for path in paths])
+
+
+async def test_a_request_can_be_declined_and_a_token_is_shown_once(console, live):
+    admin = await Visitor.signed_in(console)
+    await admin.post(f"/workspaces/{live.name}", {"requires_approval": "true"})
+    await live.apply(sync_file(schedule="1h"))
+    await live.publish()
+    await admin.post(f"/w/{live.name}/syncs/newsletter/decline", {"reason": MARKUP})
+    assert await live.state() == "draft"
+    assert "&lt;img" in (await admin.get(f"/w/{live.name}/audit")).text
+
+    path = f"/w/{live.name}/tokens"
+    [token] = re.findall(r"wb_[\w-]{43}", (await admin.post(path, {"name": "a", "role": "viewer"})).text)
+    listing, holder = await admin.get(path), replace(live, token=token)
+    assert (token in listing.text, (await holder.get("/me"))["role"]) == (False, "viewer")
+    await admin.post(f"{path}/a/revoke", listing.forms[f"{path}/a/revoke"])
+    await holder.refused(401, "GET", "/me")

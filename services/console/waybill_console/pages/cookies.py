@@ -1,20 +1,22 @@
 """What a browser keeps: a session's secret, and a notice for the next page. No script can read either."""
 
 import hmac
+import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 
 from aiohttp import web
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_LOOPBACK = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::([0-9]{1,5}))?")
 _NOTICE_BYTES_MAX = 2000
 
 
 class Cookies:
     def __init__(self, request: web.Request, public_url: str) -> None:
         behind_tls = public_url.startswith("https:") or request.headers.get("X-Forwarded-Proto") == "https"
-        self._secure = behind_tls or request.secure or request.url.host not in _LOOPBACK
+        local = None if behind_tls or request.secure else _LOOPBACK.fullmatch(request.host)
+        self._secure = local is None
         # Cookies ignore ports, and one machine may run several consoles.
-        self._name = "__Host-waybill" if self._secure else f"waybill-{request.url.port}"
+        self._name = f"waybill-{local[1] or 80}" if local else "__Host-waybill"
         self._given = request.cookies
         self._changes: dict[str, str] = {}
 
@@ -41,7 +43,7 @@ class Cookies:
     def take_notice(self) -> list[str] | None:
         """Its tone and its message."""
         text, _, signature = self._given.get(f"{self._name}-notice", "").partition(".")
-        if not _same(signature, self._signature(text)):
+        if not (self.secret and _same(signature, self._signature(text))):
             return None
         self._changes[f"{self._name}-notice"] = ""
         return urlsafe_b64decode(f"{text}==").decode(errors="ignore").split(" ", 1)
