@@ -1,0 +1,130 @@
+"""Reads a destination, and says how it differs from its source. A finding is a rule and a sentence."""
+
+from collections import Counter
+
+from tests.support.world import CONTACTS, ORDERS, RECORDS
+
+
+class Audience:
+    """A destination of people. `held` gives each mailable record's address and name."""
+
+    def differences(self, source, *, deletions):
+        """Only a reconciliation finds deletions, so they count only with `deletions`."""
+        held, mailable = self.held(source), self.mailable()
+        wanted = {id: one for id, one in source.people.items() if self.wants(one)}
+        for id, person in wanted.items():
+            if id not in held:
+                yield "lost", f"{id} ({person.email}) consents and cannot be mailed"
+            elif held[id] != (person.email, person.name):
+                yield "stale", f"{id} is {held[id]}, and in the source {person}"
+        unseen = set() if deletions else set().union(*source.deleted.values())
+        for address in mailable - {person.email for person in wanted.values()} - unseen:
+            yield "consent", f"{address} is mailable without consent"
+        for version in self.versions() - source.consented:
+            yield "consent", f"{version} was sent, and never had consent"
+
+    def wants(self, person):
+        return person.consent == "SUBSCRIBED"
+
+    async def change(self, random, source):
+        pass
+
+
+class Contacts(Audience):
+    rule = {"writes": CONTACTS, "mapping": {"FIRSTNAME": "first_name", "LASTNAME": "id"}}
+    writes_in_flight = 4
+    corrects_blindly = False
+
+    def __init__(self, crm, operation="contacts.upsert"):
+        self.end, self.operation = crm, operation
+        self._unsubscribed = set()
+
+    def wants(self, person):
+        return super().wants(person) and person.email not in self._unsubscribed
+
+    async def change(self, random, source):
+        """Now and then someone unsubscribes in Brevo, which no later opt-in at the shop may undo."""
+        id = random.choice(list(source.people))
+        email = source.people[id].email
+        if random.random() < 0.03 and id not in source.touched and email in self.end.mailable(7):
+            self.end.unsubscribe(email)
+            self._unsubscribed.add(email)
+            source.settled.add(id)
+            source.touched[id] = {email}
+
+    def mailable(self):
+        return self.end.mailable()
+
+    def held(self, source):
+        listed, contacts = self.end.mailable(7), self.end.contacts
+        return {
+            id: (person.email, contacts[person.email].attributes.get("FIRSTNAME"))
+            for id, person in source.people.items()
+            if person.email in listed
+        }
+
+    def versions(self):
+        return {version for _, version in self.arrivals()}
+
+    def arrivals(self):
+        """How often each write came: by record and version."""
+        return Counter(
+            (attributes["LASTNAME"], (write.email, attributes["FIRSTNAME"]))
+            for write in self.end.writes
+            if write.operation.startswith("contacts.") and (attributes := write.body.get("attributes"))
+        )
+
+
+class Webhook(Audience):
+    """The last arrival wins, which is the hardest receiver to keep right."""
+
+    rule = {"writes": RECORDS, "mapping": {"email": "email", "name": "first_name"}}
+    operation = "deliver"
+    writes_in_flight = 8 * 500
+    corrects_blindly = True
+
+    def __init__(self, receiver):
+        self.end = receiver
+
+    def mailable(self):
+        return {email for email, _ in self.held().values()}
+
+    def held(self, source=None):
+        return {id: _version(record) for id, record in self.end.state.items() if record.kind == "upsert"}
+
+    def versions(self):
+        return {_version(record) for record in self.end.applied if record.kind == "upsert"}
+
+    def arrivals(self):
+        return Counter((record.id, record.key) for record in self.end.applied)
+
+
+def _version(record):
+    data = record.data
+    return data["email"], data["name"]
+
+
+class Sales:
+    rule = {"writes": ORDERS}
+    writes_in_flight = 4
+
+    def __init__(self, crm, *, historical):
+        self.end, self._historical = crm, historical
+        self.corrects_blindly = historical  # a batch is not compared with what is there
+        self.operation = "orders.batch" if historical else "orders.upsert"
+
+    async def change(self, random, source):
+        pass
+
+    def differences(self, source, *, deletions):
+        for id, total in source.totals.items():
+            if id not in self.end.orders:
+                yield "lost", f"order {id} never came"
+            elif round(self.end.orders[id]["amount"] * 100) != total:
+                yield "stale", f"order {id} has an old amount"
+        if self._historical and (self.end.automations or self.end.mailable()):
+            yield "consent", "old orders started automations or made someone mailable"
+
+    def arrivals(self):
+        orders = (write.body for write in self.end.writes if write.operation.startswith("orders."))
+        return Counter((order["id"], order["amount"]) for order in orders)

@@ -1,0 +1,43 @@
+"""Breaks one guarantee in each process that has this folder on its PYTHONPATH, to test the checker."""
+
+import os
+from unittest.mock import patch
+
+
+def cursor_order():
+    """The cursor moves before its batch has landed."""
+    from waybill_runner.courier import Courier
+
+    deliver = Courier.deliver
+
+    async def advance_first(self, batch, checkpoint=None):
+        if checkpoint:
+            await self.registry.advance(self.fence, checkpoint.name, checkpoint.cursor)
+        await deliver(self, batch, checkpoint)
+
+    patch.object(Courier, "deliver", advance_first).start()
+
+
+def fencing():
+    """The registry takes a reservation or a cursor move under any epoch."""
+    from waybill.store.progress import Progresses
+    from waybill_registry.ownership import Ownership
+
+    async def prove_nothing(self, fence):
+        return await self._store.runs.get(fence.run_id)
+
+    async def advance_anyway(self, sync_id, epoch, name, cursor):
+        return await self._set({"_id": sync_id}, {f"cursors.{name}": cursor})
+
+    patch.object(Ownership, "_prove", prove_nothing).start()
+    patch.object(Progresses, "advance_if_owner", advance_anyway).start()
+
+
+def key_check():
+    """A completed key is sent again by each run that reads its record."""
+    from waybill_runner.decisions import Decider
+
+    patch.object(Decider, "_owed", lambda self, receipt, now: receipt.run != self.run_id).start()
+
+
+globals()[os.environ["SABOTAGE"]]()

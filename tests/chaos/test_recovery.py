@@ -1,0 +1,341 @@
+"""One test for each promise about crashes and outages, on real processes and servers of their own."""
+
+import asyncio
+from collections import Counter
+
+import pytest
+
+from tests.chaos.destinations import Contacts
+from tests.chaos.plan import plan
+from tests.chaos.rig import SHORT, Rig, sync_id
+from tests.chaos.storm import Storm
+from tests.support.world import World, ago, failure, until
+from waybill.broker import Message
+from waybill.failures import RunError
+from waybill.leases import Lease, Leases
+from waybill.models.progress import Cursor, CursorName
+from waybill.settings import Settings
+from waybill_runner.client import RegistryClient
+from waybill_sandbox import Sandbox
+
+LANES = Contacts.writes_in_flight
+YEARLY = "0 0 29 2 *"
+
+
+@pytest.fixture(scope="module")
+async def rig(tmp_path_factory):
+    async with Rig(tmp_path_factory.mktemp("recovery"), runners=2, settings=SHORT) as started:
+        yield started
+
+
+@pytest.fixture
+async def world(rig):
+    await rig.whole()
+    async with Sandbox() as sandbox, World(rig, sandbox) as made:
+        yield made
+
+
+def kill_at(rig, point, sync):
+    return rig.proxy.trap(point, sync_id(sync), lambda step: rig.crash(step.runner))
+
+
+def moments(run):
+    return Counter(moment["what"] for moment in run["timeline"])
+
+
+def repeated(crm):
+    return len(crm.writes) - len({write.email for write in crm.writes})
+
+
+async def held_write(crm, sync, calls=1):
+    """Starts a run, and returns its id and the fault in which its first writes hang."""
+    hang = crm.fault("hang", on="contacts.upsert", times=calls)
+    run_id = await sync.start()
+    await until(lambda: hang.hits == calls)
+    return run_id, hang
+
+
+@pytest.mark.parametrize("schedule", ["manual", "1s"])
+async def test_a_run_killed_mid_batch_is_taken_over_and_repeats_only_calls_in_flight(rig, world, schedule):
+    shop, crm = world.shop(customers=25), world.brevo(latency=0.01)
+    sync = await world.draft(shop, crm, schedule=schedule)
+    books = rig.books(sync)
+    crm.after("contacts.upsert", lambda call: rig.crash(books.runner), after=10, times=1)
+    await sync.publish()
+    if schedule == "manual":
+        await sync.start()
+
+    run = await world.ended((await until(lambda: books.runs))[0].id)
+
+    assert (run["status"], run["attempt"], moments(run)["taken_over"]) == ("succeeded", 1, 1)
+    assert crm.mailable(7) == shop.consenting()
+    assert 1 <= repeated(crm) <= LANES
+
+
+async def test_a_runner_killed_before_its_first_report_is_taken_over(rig, world):
+    shop, crm = world.shop(customers=10), world.brevo()
+    sync = await world.sync(shop, crm)
+
+    with kill_at(rig, "after claim", sync):
+        run = await sync.run()
+
+    assert (run["status"], run["attempt"], moments(run)["taken_over"]) == ("succeeded", 1, 1)
+    assert (crm.mailable(7), repeated(crm)) == (shop.consenting(), 0)
+
+
+async def test_sigterm_drains_with_no_repeated_write(rig, world):
+    shop, crm = world.shop(customers=15), world.brevo()
+    sync = await world.sync(shop, crm)
+    run_id, hang = await held_write(crm, sync, LANES)
+    runner = rig.stack[rig.books(sync).runner]
+    stops = runner.log.read_text().count("stopping")
+
+    stopping = asyncio.create_task(rig.crash(runner.name, gently=True))
+    await until(lambda: runner.log.read_text().count("stopping") > stops)
+    hang.release()
+    await stopping
+    assert runner.exit_status == 0
+    run = await world.ended(run_id)
+
+    assert (run["status"], run["attempt"], moments(run)["taken_over"]) == ("succeeded", 1, 0)
+    assert "its runner is stopping" in [moment["detail"] for moment in run["timeline"]]
+    assert (crm.mailable(7), repeated(crm)) == (shop.consenting(), 0)
+
+
+async def test_a_runner_woken_after_its_takeover_is_fenced_and_its_late_writes_are_corrected(rig, world):
+    shop, crm = world.shop(), world.brevo()
+    renamed, leaver = shop.add_customer(first_name="Old"), shop.add_customer()
+    sync = await world.sync(shop, crm)
+    books = rig.books(sync)
+    run_id, hang = await held_write(crm, sync, 2)
+    sleeper, old_fence = books.runner, books.fence
+
+    async with rig.frozen(sleeper):
+        shop.update(renamed, first_name="New")
+        shop.update(leaver, consent="UNSUBSCRIBED")
+        assert (await world.ended(run_id))["status"] == "succeeded"
+        cursors = (await sync.show())["cursors"]
+        hang.release()
+        await until(lambda: leaver.email in crm.mailable())
+        await until(lambda: crm.contacts[renamed.email].attributes["FIRSTNAME"] == "Old")
+        with rig.proxy.trap("after finish", sync_id(sync), lambda step: asyncio.sleep(0)) as gave_up:
+            rig.stack[sleeper].thaw()
+            await until(gave_up.sprung.is_set)
+
+    env = rig.stack.env
+    client = RegistryClient(env["WAYBILL_REGISTRY_URL"], env["WAYBILL_REGISTRY_TOKEN"])
+    ahead = Cursor(ledger=old_fence.ledger, since=ago(days=-1))
+    try:
+        with pytest.raises(RunError, match="lost its lease"):
+            await client.registry.advance(old_fence, CursorName.MANUAL, ahead)
+        with pytest.raises(RunError, match="lost its lease"):
+            await client.registry.reserve(old_fence, "late", [])
+    finally:
+        await client.close()
+    assert (await sync.show())["cursors"] == cursors
+
+    await sync.succeed()
+    assert crm.mailable() == {renamed.email}
+    assert crm.contacts[renamed.email].attributes["FIRSTNAME"] == "New"
+
+
+async def test_an_import_under_way_survives_a_kill_and_is_not_sent_twice(rig, world):
+    shop, crm = world.shop(customers=700), world.brevo()
+    crm.import_seconds = 2
+    sync = await world.sync(shop, crm)
+
+    with kill_at(rig, "after save_ticket", sync):
+        run = await sync.run()
+
+    assert (run["status"], moments(run)["taken_over"]) == ("succeeded", 1)
+    assert crm.mailable(7) == shop.consenting()
+    assert (crm.calls["contacts.import"], crm.calls["contacts.upsert"]) == (1, 0)
+
+
+async def test_a_long_run_works_in_slices(world):
+    shop, crm = world.shop(customers=30), world.brevo(latency=0.4)
+    sync = await world.sync(shop, crm)
+
+    run = await sync.run()
+
+    assert (run["status"], run["attempt"]) == ("succeeded", 1)
+    assert "giving other runs a turn" in [moment["detail"] for moment in run["timeline"]]
+    assert (crm.mailable(7), repeated(crm)) == (shop.consenting(), 0)
+
+
+async def test_a_run_that_keeps_killing_runners_is_failed_and_listed(rig, world):
+    shop, crm = world.shop(customers=5), world.brevo()
+    sync = await world.sync(shop, crm)
+    poison = shop.before("customers.list", lambda call: rig.crash(rig.books(sync).runner))
+
+    run = await sync.run()
+
+    assert (failure(run), poison.hits, crm.writes) == ("runner_crashed", 3, [])
+    assert [entry["id"] for entry in await world.dlq()] == [run["id"]]
+    poison.clear()
+    await world.replay(run["id"])
+    assert crm.mailable(7) == shop.consenting()
+
+
+async def test_a_run_abandoned_for_an_hour_is_swept_and_a_scheduled_sync_gets_a_new_one(rig, world):
+    shop, crm = world.shop(customers=10), world.brevo()
+    sync = await world.sync(shop, crm, schedule=YEARLY)
+
+    async def abandon(step):
+        await rig.crash(step.runner)
+        async with rig.mongo() as mongo:
+            long_ago = dict.fromkeys(["started_at", "seen_at"], ago(minutes=61))
+            await mongo.runs.update_one({"_id": step.result.run.id}, {"$set": long_ago})
+
+    with rig.proxy.trap("after claim", sync_id(sync), abandon):
+        assert failure(await sync.run()) == "stale_job_swept"
+
+    (replacement,) = await until(lambda: sync.runs("succeeded"))
+    assert (replacement["trigger"], crm.mailable(7)) == ("schedule", shop.consenting())
+
+
+async def test_a_run_that_meets_a_live_lease_ends_with_lease_conflict(rig, world):
+    crm = world.brevo()
+    sync = await world.sync(world.shop(customers=5), crm, limits={"attempts": 3})
+    async with rig.redis() as redis:
+        leases = Leases(redis, Settings(presence_life="5m"))
+        await leases.announce("another")
+        await leases.acquire(Lease(sync_id(sync), "another", "run", "token"))
+
+    run = await sync.run()
+
+    assert (failure(run), run["attempt"], crm.writes) == ("lease_conflict", 1, [])
+
+
+async def test_a_run_whose_lease_is_gone_stops_before_its_next_write(rig, world):
+    shop, crm = world.shop(customers=15), world.brevo()
+    sync = await world.sync(shop, crm)
+    run_id, hang = await held_write(crm, sync, LANES)
+
+    async with rig.redis() as redis:
+        await redis.delete(f"waybill:lease:{sync_id(sync)}")
+    hang.release()
+
+    assert (failure(await world.ended(run_id)), len(crm.writes)) == ("lease_lost", LANES)
+    await sync.succeed()
+    assert (crm.mailable(7), repeated(crm)) == (shop.consenting(), 0)
+
+
+async def test_without_redis_nothing_is_written_and_the_failure_is_lease_unavailable(rig, world):
+    shop, crm = world.shop(customers=5), world.brevo()
+    sync = await world.sync(shop, crm)
+
+    async with rig.without("redis"):
+        assert (failure(await sync.run()), crm.writes) == ("lease_unavailable", [])
+
+    await sync.succeed()
+    assert crm.mailable(7) == shop.consenting()
+
+
+async def test_a_connection_that_is_gone_is_named(rig, world):
+    crm = world.brevo()
+    sync = await world.sync(world.shop(customers=5), crm)
+    async with rig.mongo() as mongo:  # the API refuses to delete one that is in use
+        await mongo.connections.delete_one({"_id": f"{world.workspace}/sync-to"})
+
+    run = await sync.run()
+
+    assert (failure(run), crm.writes) == ("connection_missing", [])
+    assert "sync-to" in run["failure"]["what_happened"]
+
+
+async def test_an_error_without_a_name_fails_the_run_and_loses_nothing(rig, world):
+    shop, crm = world.shop(customers=5), world.brevo()
+    sync = await world.sync(shop, crm)
+
+    async def fail(step):
+        step.status = 500
+
+    with rig.proxy.trap("before reserve", sync_id(sync), fail):
+        assert (failure(await sync.run()), crm.writes) == ("unclassified_exception", [])
+
+    await sync.succeed()
+    assert crm.mailable(7) == shop.consenting()
+
+
+async def test_a_purged_and_then_deleted_queue_costs_only_time(rig, world):
+    shop, crm = world.shop(customers=10), world.brevo()
+    sync = await world.sync(shop, crm)
+
+    async with rig.without(*rig.runners):
+        run_id = await sync.start()
+        async with rig.queue("runs") as queue:
+            assert (await queue.purge()).message_count >= 1
+    async with rig.queue("runs") as queue:
+        await queue.delete(if_unused=False, if_empty=False)
+    run = await world.ended(run_id)
+
+    assert (run["status"], run["attempt"]) == ("succeeded", 1)
+    assert (crm.mailable(7), repeated(crm)) == (shop.consenting(), 0)
+
+
+async def test_repeated_messages_start_nothing_twice_and_an_undecodable_one_is_listed(rig, world):
+    shop, crm = world.shop(customers=10), world.brevo()
+    sync = await world.sync(shop, crm)
+    run_id, hang = await held_write(crm, sync)
+    copy = Message(workspace=world.workspace, sync=sync.name, id=run_id).model_dump_json().encode()
+
+    async def dead_letters():
+        entries = await world.call("GET", "/dlq", scoped=False, workspace="*")
+        return [entry for entry in entries if entry["kind"] == "dead_letter"]
+
+    await rig.publish("runs", [copy] * 5 + [b"\xff not a message"])
+    hang.release()
+    run = await world.ended(run_id)
+
+    assert len(await until(dead_letters)) == 1
+    assert (run["status"], run["attempt"]) == ("succeeded", 1)
+    assert moments(run)["started"] == 1 + moments(run)["waiting"]
+    assert (crm.mailable(7), repeated(crm)) == (shop.consenting(), 0)
+
+
+async def test_all_slots_that_a_scheduler_missed_come_to_one_run(rig, world):
+    shop, crm = world.shop(customers=5), world.brevo()
+
+    async with rig.without("scheduler"), rig.mongo() as mongo:
+        sync = await world.sync(shop, crm, schedule="1d")
+        await mongo.syncs.update_one({"_id": sync_id(sync)}, {"$set": {"next_run_at": ago(days=30)}})
+    await until(lambda: sync.runs("succeeded"))
+    await asyncio.sleep(0.6)  # two rounds of the scheduler
+
+    assert (len(await sync.runs()), crm.mailable(7)) == (1, shop.consenting())
+
+
+async def test_a_short_storm_leaves_every_promise_standing(rig, world, database):
+    deck = [
+        *("kill runner: after the write", "kill runner: before advance", "freeze runner: before reserve"),
+        *("kill: registry", "flush: redis", "messages: repeat out of order", "lose answer: after complete"),
+        *("source: garbage", "source: throttle"),
+    ]
+    storm = Storm(rig, world, seed=1)
+    await storm.prepare(database, waves=0)
+
+    await storm.rage(plan(1, len(deck), dict.fromkeys(deck, 1)), pause=0.5)
+
+    assert await storm.findings(patience=60) == []
+    assert storm.struck.keys() == set(deck)
+
+
+async def test_a_stack_that_is_stopped_and_started_again_has_lost_nothing_and_reconciles(rig, world):
+    shop, crm = world.shop(customers=20), world.brevo(latency=0.3)
+    deleted, quiet = shop.add_customer(at=ago(days=1)), shop.add_customer(at=ago(days=1))
+    sync = await world.sync(shop, crm, schedule="1s")
+    await crm.wait_for("contacts.upsert")
+
+    await rig.stop()
+    crm.latency = 0
+    await rig.start(WAYBILL_RECONCILE_EVERY="2s")
+
+    assert (await world.ended(rig.books(sync).runs[0].id))["status"] == "succeeded"
+    assert (crm.mailable(7), repeated(crm)) == (shop.consenting(), 0)
+
+    # Only a reconciliation can see these.
+    shop.delete(deleted)
+    shop.update(quiet, consent="UNSUBSCRIBED", quiet=True)
+    await until(lambda: crm.mailable() == shop.consenting())
+    assert {run["trigger"] for run in await sync.runs()} == {"schedule"}
