@@ -64,6 +64,9 @@ class Broker:
 
     def __init__(self, settings: Settings) -> None:
         self._url, self._namespace = settings.required("amqp_url"), settings.namespace
+        # RabbitMQ deals messages to a frozen consumer until it has missed three heartbeats. That must be
+        # no later than the takeover of its runs, or their messages would be dealt to it too.
+        self._heartbeat = max(1, int(settings.presence_life.total_seconds() / 3))
         self._connection: AbstractConnection | None = None
         self._channel: AbstractChannel | None = None
         self._opening = asyncio.Lock()
@@ -105,7 +108,7 @@ class Broker:
 
     async def connect(self) -> tuple[AbstractConnection, AbstractChannel]:
         """A new connection, on which every queue is known to exist."""
-        connection = await aio_pika.connect(self._url, timeout=_TIMEOUT_SECONDS)
+        connection = await aio_pika.connect(self._url, timeout=_TIMEOUT_SECONDS, heartbeat=self._heartbeat)
         try:
             channel = await connection.channel(on_return_raises=True)
             for queue in reversed(Queue):

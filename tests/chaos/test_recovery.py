@@ -139,6 +139,17 @@ async def test_a_runner_woken_after_its_takeover_is_fenced_and_its_late_writes_a
     assert crm.contacts[renamed.email].attributes["FIRSTNAME"] == "New"
 
 
+async def test_a_frozen_runner_is_given_no_more_messages(rig):
+    async def consumers_are(number):
+        async with rig.queue("runs") as queue:
+            return queue.declaration_result.consumer_count == number
+
+    await until(lambda: consumers_are(2))
+    async with rig.frozen("runner-1"):
+        await until(lambda: consumers_are(1), 45)  # the usual heartbeat alone is 60 seconds
+    await until(lambda: consumers_are(2))
+
+
 async def test_an_import_under_way_survives_a_kill_and_is_not_sent_twice(rig, world):
     shop, crm = world.shop(customers=700), world.brevo()
     crm.import_seconds = 2
