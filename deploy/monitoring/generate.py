@@ -1,0 +1,258 @@
+"""Writes the Grafana dashboards, and the alert rules in the Prometheus Operator's form."""
+
+import json
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+SOURCE = {"type": "prometheus", "uid": "${datasource}"}
+OURS = 'namespace="$namespace"'
+CHOSEN = f'{OURS}, workspace=~"$workspace", sync=~"$sync"'
+
+
+@dataclass
+class Panel:
+    title: str
+    queries: dict[str, str]
+    """By legend."""
+    unit: str = "short"
+    about: str = ""
+    kind: str = "timeseries"
+    red_from: float | None = None
+    """For a stat: the value from which it is trouble."""
+
+
+def stat(title: str, query: str, unit: str = "short", *, red_from: float | None = None) -> Panel:
+    return Panel(title, {"": query}, unit, kind="stat", red_from=red_from)
+
+
+def of(metric: str, *matchers: str) -> str:
+    return f"{metric}{{{', '.join([OURS, *matchers])}}}"
+
+
+def fleet(gauge: str, *matchers: str, by: str = "") -> str:
+    """Every monitor repeats a fleet gauge."""
+    return f"max by ({by}) ({of(gauge, *matchers)})"
+
+
+def rate(counter: str, by: str = "") -> str:
+    return f"sum by ({by}) (rate({of(counter)}[$__rate_interval]))"
+
+
+def quantile(share: float, histogram: str, by: str = "") -> str:
+    return f"histogram_quantile({share}, {rate(f'{histogram}_bucket', f'le, {by}' if by else 'le')})"
+
+
+OLDEST_DUE = fleet("waybill_oldest_due_run_age_seconds")
+FAILURES = Panel(
+    "Failed runs in the last 15 minutes",
+    {"{{failure}}": of("waybill:runs_ended:increase15m", 'status="failed"')},
+)
+VENDOR_REPLIES = Panel(
+    "Vendor replies",
+    {"{{connector}} {{status}}": rate("waybill_vendor_request_seconds_count", "connector, status")},
+    "reqps",
+    "`none` is a call that got no answer.",
+)
+START_LAG = Panel(
+    "Start lag",
+    {
+        "median": quantile(0.5, "waybill_run_start_lag_seconds"),
+        "p99": quantile(0.99, "waybill_run_start_lag_seconds"),
+        "oldest still waiting": OLDEST_DUE,
+    },
+    "s",
+    "From when a run was due until a runner started it.",
+)
+
+FLEET = {
+    "Is anything stuck?": [
+        stat("Oldest due run", OLDEST_DUE, "s", red_from=300),
+        stat("Stalest sync", fleet("waybill_sync_freshness_seconds"), "s", red_from=86400),
+        stat("Paused by the breaker", fleet("waybill_alerts_open", 'kind="sync_paused"'), red_from=1),
+        stat("Open alerts", f"sum({fleet('waybill_alerts_open', by='kind')})", red_from=1),
+        stat("DLQ entries", fleet("waybill_dlq_entries"), red_from=1),
+        stat("Runners", fleet("waybill_runners_live")),
+        Panel("Syncs", {"{{state}}": fleet("waybill_syncs", by="state")}),
+        Panel("Open alerts by kind", {"{{kind}}": fleet("waybill_alerts_open", by="kind") + " > 0"}),
+        Panel("DLQ size", {"entries": fleet("waybill_dlq_entries")}),
+    ],
+    "Runs": [
+        Panel("Runs ended", {"{{status}}": rate("waybill_runs_ended_total", "status")}, "ops"),
+        FAILURES,
+        START_LAG,
+        Panel(
+            "Open runs",
+            {"queued": fleet("waybill_runs_queued"), "running": fleet("waybill_runs_running")},
+            about="Queued runs include those that wait for a later attempt or a rate limit.",
+        ),
+        Panel(
+            "Runner slots",
+            {"busy": f"sum({of('waybill_runner_slots_busy')})", "all": f"sum({of('waybill_runner_slots')})"},
+        ),
+        Panel(
+            "Recovery",
+            {
+                "takeovers": rate("waybill_takeovers_total"),
+                "messages resent": rate("waybill_messages_resent_total"),
+            },
+            "ops",
+        ),
+    ],
+    "Records and vendors": [
+        Panel("Records", {"{{outcome}}": rate("waybill_records_total", "outcome")}, "ops"),
+        Panel(
+            "Writes in doubt",
+            {
+                "not confirmed": rate("waybill_writes_in_doubt_total"),
+                "left by a lost runner": rate("waybill_writes_inherited_total"),
+            },
+            "ops",
+            "These are sent again, so the destination may see them twice.",
+        ),
+        Panel(
+            "Runs waiting for a rate limit",
+            {"{{by}}": rate("waybill_throttles_total", "by")},
+            "ops",
+            "`vendor` is a refusal by the other system; `budget` is Waybill holding itself back.",
+        ),
+        Panel(
+            "Vendor latency, p95",
+            {"{{connector}}": quantile(0.95, "waybill_vendor_request_seconds", "connector")},
+            "s",
+        ),
+        VENDOR_REPLIES,
+        Panel("Undelivered notifications", {"messages": fleet("waybill_notifications_undelivered")}),
+    ],
+    "Services": [
+        Panel("Replicas", {"{{component}}": f"sum by (component) ({of('waybill_service_up')})"}),
+        Panel(
+            "CPU of the busiest replica",
+            {
+                "{{service}}": "max by (service) "
+                f'(rate(process_cpu_seconds_total{{{OURS}, job="waybill"}}[$__rate_interval]))'
+            },
+            "percentunit",
+            "A process can use about one core.",
+        ),
+        Panel(
+            "Memory of the largest replica",
+            {"{{service}}": fleet("process_resident_memory_bytes", 'job="waybill"', by="service")},
+            "bytes",
+        ),
+        Panel("Registry, p95", {"{{call}}": quantile(0.95, "waybill_registry_call_seconds", "call")}, "s"),
+        Panel("Console API, p95", {"all routes": quantile(0.95, "waybill_api_request_seconds")}, "s"),
+        Panel(
+            "Time since each chore succeeded",
+            {"{{chore}}": "time() - " + fleet("waybill_chore_done_timestamp_seconds", by="chore")},
+            "s",
+        ),
+    ],
+}
+
+# A monitor learns of a success at its next survey, so the lowest age is the true one.
+FRESHNESS = f"min by (workspace, sync) (waybill_sync_freshness_seconds{{{CHOSEN}}})"
+TROUBLES = f"max by (workspace, sync, kind) (waybill_sync_alert_open{{{CHOSEN}}})"
+SYNC = {
+    "The chosen syncs": [
+        Panel(
+            "Time since the last success",
+            {"{{workspace}}/{{sync}}": FRESHNESS},
+            "s",
+            "Only the fleet's 50 stalest syncs have a line. Any other is fresher, or not active.",
+        ),
+        Panel(
+            "Open alerts",
+            {"{{workspace}}/{{sync}} {{kind}}": TROUBLES},
+            about="Of the fleet's 200 newest. The console has them all, with each run.",
+        ),
+        Panel(
+            "Against the fleet",
+            {
+                "stalest chosen": f"max({FRESHNESS})",
+                "stalest of all": fleet("waybill_sync_freshness_seconds"),
+            },
+            "s",
+        ),
+    ],
+    "Is it the whole fleet?": [START_LAG, FAILURES, VENDOR_REPLIES],
+}
+
+
+def variable(name: str, query: str, **more: Any) -> dict[str, Any]:
+    return {"name": name, "type": "query", "datasource": SOURCE, "query": query, "refresh": 2, **more}
+
+
+def choice(label: str, *matchers: str) -> dict[str, Any]:
+    named = of("", '__name__=~"waybill_sync_freshness_seconds|waybill_sync_alert_open"', *matchers)
+    return variable(label, f"label_values({named}, {label})", includeAll=True, allValue=".*", sort=1)
+
+
+def drawn(panel: Panel) -> dict[str, Any]:
+    defaults: dict[str, Any] = {"unit": panel.unit, "min": 0}
+    if panel.kind == "stat":
+        red = [] if panel.red_from is None else [{"color": "red", "value": panel.red_from}]
+        defaults["thresholds"] = {"mode": "absolute", "steps": [{"color": "green", "value": None}, *red]}
+    return {
+        "type": panel.kind,
+        "title": panel.title,
+        "description": panel.about,
+        "datasource": SOURCE,
+        "fieldConfig": {"defaults": defaults, "overrides": []},
+        "targets": [
+            {"refId": chr(ord("A") + number), "expr": query, "legendFormat": legend}
+            | ({"instant": True} if panel.kind == "stat" else {})
+            for number, (legend, query) in enumerate(panel.queries.items())
+        ],
+    }
+
+
+def dashboard(uid: str, title: str, rows: dict[str, list[Panel]], *variables: dict[str, Any]) -> str:
+    panels: list[dict[str, Any]] = []
+    y = 0
+    for heading, row in rows.items():
+        panels.append({"type": "row", "title": heading, "gridPos": {"x": 0, "y": y, "w": 24, "h": 1}})
+        x, y = 0, y + 1
+        for panel in row:
+            width, height = (4, 4) if panel.kind == "stat" else (8, 8)
+            panels.append(drawn(panel) | {"gridPos": {"x": x, "y": y, "w": width, "h": height}})
+            x, y = (0, y + height) if x + width == 24 else (x + width, y)
+    always = [
+        {"name": "datasource", "type": "datasource", "query": "prometheus"},
+        variable("namespace", "label_values(waybill_service_up, namespace)"),
+    ]
+    board = {
+        "description": "Made by deploy/monitoring/generate.py.",
+        "uid": uid,
+        "title": title,
+        "tags": ["waybill"],
+        "schemaVersion": 39,
+        "refresh": "30s",
+        "time": {"from": "now-6h", "to": "now"},
+        "links": [{"type": "dashboards", "tags": ["waybill"], "includeVars": True, "keepTime": True}],
+        "templating": {"list": [*always, *variables]},
+        "panels": [{"id": number, **panel} for number, panel in enumerate(panels, 1)],
+    }
+    return json.dumps(board, indent=2) + "\n"
+
+
+def files() -> dict[Path, str]:
+    groups = (HERE / "rules.yaml").read_text().partition("\n")[2]
+    head = "apiVersion: monitoring.coreos.com/v1\nkind: PrometheusRule\nmetadata:\n  name: waybill\nspec:\n"
+    choices = choice("workspace"), choice("sync", 'workspace=~"$workspace"')
+    return {
+        HERE / "prometheusrule.yaml": "# Made from rules.yaml by `make monitoring`.\n"
+        + head
+        + textwrap.indent(groups, "  "),
+        HERE / "dashboards/fleet.json": dashboard("waybill-fleet", "Waybill: fleet", FLEET),
+        HERE / "dashboards/sync.json": dashboard(
+            "waybill-sync", "Waybill: workspace or sync", SYNC, *choices
+        ),
+    }
+
+
+if __name__ == "__main__":
+    for path, text in files().items():
+        path.write_text(text)
