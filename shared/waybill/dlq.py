@@ -26,6 +26,10 @@ class SyncBusyError(ReplayRefusedError):
     """Passes by itself."""
 
 
+class SyncInactiveError(ReplayRefusedError):
+    """Passes when the sync is published or resumed."""
+
+
 class Dlq:
     def __init__(self, store: Store, broker: Broker) -> None:
         self._store, self._broker = store, broker
@@ -87,7 +91,7 @@ class Dlq:
         return await self._store.runs.unlist_if_listed(entry.id, "discarded", clock.now())
 
     async def replay_all(self, selection: Selection, by: str, *, dry_run: bool = False) -> int:
-        """Marks the entries and says how many. The monitor starts them a few a second."""
+        """Marks the entries and says how many. The monitor starts them a few a second, as syncs allow."""
         if dry_run:
             return await self.count(selection)
         runs = await self._store.runs.request_replays(selection, by, clock.now())
@@ -111,8 +115,9 @@ class Dlq:
         if sync.state is not SyncState.ACTIVE:
             state = "a draft" if sync.state is SyncState.DRAFT else sync.state.replace("_", " ")
             step = "resume" if sync.published and sync.paused_by_person else "publish"
-            raise ReplayRefusedError(f"Sync {sync.name} is {state}; {step} it, then replay the entry.")
-        fields |= original.model_dump(include={"mode", "scheduled", "allow_removal"})
+            raise SyncInactiveError(f"Sync {sync.name} is {state}; {step} it, then replay the entry.")
+        # Leave to remove much is not carried over: it was given for what had vanished then.
+        fields |= original.model_dump(include={"mode", "scheduled"})
         run = Run.of(sync, Trigger.RETRY, clock.now(), by=by, replays=original.id, **fields)
         if not await dispatch.start(self._store, self._broker, run):
             raise SyncBusyError(f"Sync {sync.name} is already running; replay the entry when that run ends.")

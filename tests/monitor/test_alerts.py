@@ -24,7 +24,7 @@ async def test_an_alert_opens_once_and_only_a_real_success_closes_it(world):
     sync = await world.sync()
     first = await world.ran(sync, Failure.NODE_FAILED, "write: no such list")
     await world.ran(sync, Failure.NODE_FAILED)
-    await world.ran(sync, trigger=Trigger.TEST)
+    await world.ran(sync, trigger=Trigger.TEST, mode=Mode.SAMPLE)
     await world.ran(sync, mode=Mode.WITHDRAWALS)
     (alert,) = await world.alerts(closed=True)
     assert (alert.open, alert.sync, alert.run_id) == (True, "news", first.id)

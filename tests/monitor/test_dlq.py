@@ -71,14 +71,19 @@ async def test_history_is_newest_first_without_withdrawals_only_runs(world):
     assert await runs.delete_of(sync.id) == 3
 
 
-async def test_only_a_replay_that_succeeds_takes_its_entry_off_the_list(world):
+async def test_a_replay_that_parks_a_record_keeps_its_entry_for_good(world):
     sync, runs = await world.sync(), world.store.runs
     original = await world.ran(
         sync, Failure.NODE_FAILED, trigger=Trigger.MANUAL, mode=Mode.FULL, allow_removal=True
     )
     entry = await world.dlq.get(original.id, "acme")
     retry = await world.dlq.replay(entry, "owner")
-    assert (retry.trigger, retry.mode, retry.scheduled, retry.allow_removal) == ("retry", "full", False, True)
+    assert (retry.trigger, retry.mode, retry.scheduled, retry.allow_removal) == (
+        "retry",
+        "full",
+        False,
+        False,
+    )
     with pytest.raises(ReplayRefusedError, match="already running"):
         await world.dlq.replay(entry, "owner")
 
@@ -88,8 +93,7 @@ async def test_only_a_replay_that_succeeds_takes_its_entry_off_the_list(world):
     assert await ids(world) == [entry.id]
     assert (await runs.get(entry.id)).expires_at is None
 
-    await world.end(await world.dlq.replay(entry, "owner"), written=1)
-    await world.review()
+    await world.dlq.discard(entry)
     assert await ids(world) == []
     assert (await runs.get(entry.id)).expires_at is not None
     with pytest.raises(ReplayRefusedError, match="already left"):
@@ -147,7 +151,7 @@ async def test_a_bulk_replay_is_paced_over_all_monitors_and_one_at_a_time_for_ea
     replayed = []
     async with connect_redis(world.settings) as redis:
         replays = Replays(world.store, world.dlq, redis, namespace)
-        while await runs.replays_requested(1):
+        while len(replayed) < 10:
             await redis.delete(f"{namespace}:replay-turn")  # a second passes
             await asyncio.gather(replays.start_some(), replays.start_some())
             started = list(filter(None, await asyncio.gather(*(runs.open_of(sync.id) for sync in syncs))))
@@ -155,9 +159,8 @@ async def test_a_bulk_replay_is_paced_over_all_monitors_and_one_at_a_time_for_ea
             replayed += await asyncio.gather(*(world.end(run) for run in started))
     await world.review()
     assert len(replayed) == len({run.replays for run in replayed}) == 10
-    assert {(entry.sync, entry.state) for entry in (await world.dlq.page(EVERYTHING)).items} == {
-        ("s5", "listed")
-    }
+    entries = (await world.dlq.page(EVERYTHING)).items
+    assert [entry.sync for entry in entries if entry.state == "replay_requested"] == ["s5", "s5"]
 
 
 async def test_receipts_are_purged_only_a_week_after_their_ledger_was_retired(world):

@@ -49,8 +49,8 @@ def test_only_failures_in_a_row_since_the_last_change_pause_a_sync(runs, paused)
 @pytest.mark.parametrize(
     "silent",
     [
-        ended(Failure.NODE_FAILED, trigger=Trigger.TEST),
-        ended(status=Status.SUCCEEDED, trigger=Trigger.TEST),
+        ended(Failure.NODE_FAILED, mode=Mode.SAMPLE),
+        ended(status=Status.SUCCEEDED, trigger=Trigger.RETRY, mode=Mode.SAMPLE),
         ended(Failure.NODE_FAILED, mode=Mode.WITHDRAWALS),
         ended(status=Status.SUCCEEDED, mode=Mode.WITHDRAWALS),
         ended(Failure.NODE_FAILED, probe=True),
@@ -113,8 +113,8 @@ def test_what_follows_a_probe(probe, then):
         ({"schedule": "0 6 * * *"}, DAY + 12 * HOUR, True),
         ({"schedule": "0 6 * * 1"}, 7 * DAY + HOUR, False),
         ({"schedule": "0 6 * * 1"}, 8 * DAY, True),
-        ({"schedule": "manual"}, 100 * DAY, False),
-        ({"schedule": "manual", "limits": {"stale_after": "2d"}}, 2 * DAY, True),
+        ({"schedule": "manual"}, DAY, True),
+        ({"schedule": "manual", "limits": {"stale_after": "30d"}}, 2 * DAY, False),
         ({"schedule": "1s", "limits": {"stale_after": "5s"}}, 5 * SECOND, True),
     ],
 )

@@ -128,10 +128,14 @@ async def test_one_refused_record_is_parked_and_the_rest_go_on(world):
     assert [entry["id"] for entry in await world.dlq()] == [run["id"]]
 
     crm.refused = set()
+    crm.fault("error", on="contacts.upsert", times=1)
+    assert failure(await world.replay(run["id"])) == "provider_unavailable"
+    assert (await world.call("GET", f"/dlq/{run['id']}"))["parked_count"] == 1
+
     shop.update(bad, quiet=True, first_name="Mended")
     assert (await world.replay(run["id"]))["status"] == "succeeded"
     assert crm.contacts[bad.email].attributes["FIRSTNAME"] == "Mended"
-    await until(lambda: is_empty(world.dlq()))
+    assert await world.dlq() == []
 
 
 async def is_empty(listing):

@@ -115,3 +115,20 @@ async def test_a_finished_walk_earns_no_attempts_for_a_later_step_that_always_fa
 
     assert (failure(run), run["attempt"]) == ("provider_unavailable", 3)
     assert crm.mailable() == shop.consenting()
+
+
+async def test_a_run_that_waits_under_an_old_publication_does_not_hold_the_sync(world):
+    shop, crm = world.shop(customers=5), world.brevo()
+    sync = await world.sync(shop, crm, limits={"attempts": 5}, mapping={"LASTNAME": "last_name"})
+    del crm.attributes["LASTNAME"]
+    waiting = await sync.start()
+
+    async def waits():
+        return (await world.call("GET", f"/runs/{waiting}"))["attempt"] == 2
+
+    await until(waits)
+
+    await sync.publish(mapping={"FIRSTNAME": "first_name"})
+
+    await sync.succeed()
+    assert (await world.ended(waiting))["status"] == "cancelled"

@@ -12,13 +12,13 @@ from waybill.batching import Batcher
 from waybill.models.alert import Alert, AlertKind
 from waybill.models.progress import CursorName
 from waybill.models.sync import Sync
-from waybill.policy.staleness import expects_runs
 from waybill.store import Store
 from waybill_monitor.chores import each
 
 log = structlog.get_logger()
 
 UNPROVEN_MAX = 10
+_GAPS = (AlertKind.SOURCE_UNREADABLE, AlertKind.SOURCE_INCOMPLETE)
 _CLEARED_BY_RECONCILIATION = (AlertKind.REMOVAL_HELD, AlertKind.RECONCILIATION_INCOMPLETE)
 _CLEARED_BY_FINISHING = (AlertKind.API_VERSION, AlertKind.WITHDRAWAL_FAILED, AlertKind.WITHDRAWALS_WAITING)
 
@@ -92,10 +92,18 @@ class Alerting:
         if kind is AlertKind.NO_PROGRESS:
             finished = await runs.finished_since(sync.id, alert.since)
             return finished or await runs.progressed_since(sync.id, alert.since, alert.opened_at)
-        if kind is AlertKind.SYNC_STALE and not expects_runs(sync):
-            return True
+        if kind in _GAPS and await self._has_gap(sync):
+            return False  # a success on the sync's other cursor does not close it
         success = await self._last_success(sync.id)
         return success is not None and success > alert.since
+
+    async def _has_gap(self, sync: Sync) -> bool:
+        progress, accepted_at = await self._store.progress.get(sync.id), sync.gap_accepted_at
+        if progress is None or sync.publication is None:
+            return False
+        ledger = sync.publication.ledger(sync.nonce)
+        gaps = (cursor.gap for cursor in progress.cursors.values() if cursor.gap and cursor.ledger == ledger)
+        return any(accepted_at is None or accepted_at < gap.found_at for gap in gaps)
 
     async def _last_successes(self, sync_ids: list[str]) -> list[datetime | None]:
         found = await self._store.runs.last_successes(sync_ids)

@@ -7,10 +7,10 @@ from redis.asyncio import Redis
 
 from waybill import clock
 from waybill.crypto import digest
-from waybill.dlq import Dlq, ReplayRefusedError, SyncBusyError
+from waybill.dlq import Dlq, ReplayRefusedError, SyncBusyError, SyncInactiveError
 from waybill.failures import Failure
 from waybill.models.dlq import DeadLetter, Entry, ReplayRequest
-from waybill.models.run import Run, Status
+from waybill.models.run import Run
 from waybill.store import Store
 from waybill_monitor.chores import each
 
@@ -27,10 +27,7 @@ class Entries:
 
     async def after(self, run: Run) -> None:
         runs, receipts = self._store.runs, self._store.receipts
-        if run.replays and run.status is Status.SUCCEEDED:
-            await receipts.unlist(run.replays)
-            await runs.unlist_if_listed(run.replays, "replayed", clock.now())
-        elif run.replays and run.counts.failed and not await runs.keep_unless_discarded(run.replays):
+        if run.replays and run.counts.failed and not await runs.keep_unless_discarded(run.replays):
             await receipts.unlist(run.replays)
         if run.counts.written or run.counts.withdrawn or run.counts.failed:
             older = await runs.holding_parked(run.workspace, run.sync, _CHECKED_AFTER_A_RUN)
@@ -76,7 +73,7 @@ class Replays:
         if entry and not await runs.get(run_id):
             try:
                 await self._dlq.replay(entry, request.by, run_id=run_id)
-            except SyncBusyError:
+            except (SyncBusyError, SyncInactiveError):
                 return False
             except ReplayRefusedError as refusal:
                 log.warning("replay refused", workspace=entry.workspace, sync=entry.sync, why=str(refusal))

@@ -12,7 +12,7 @@ from waybill import clock
 from waybill.broker import decode
 from waybill.failures import Failure
 from waybill.models.base import scoped
-from waybill.models.run import Run, Trigger
+from waybill.models.run import Mode, Run
 from waybill.models.sync import Sync
 from waybill.store import Store
 from waybill_monitor import troubles
@@ -61,7 +61,7 @@ class Reviewer:
         runs, now = self._store.runs, clock.now()
         alerts = [troubles.failed(run, now) for run in await runs.retrying(troubles.GAPS)]
         for run in await runs.without_progress_since(now - stalled_after):
-            if run.trigger is not Trigger.TEST:
+            if run.mode is not Mode.SAMPLE:
                 alerts.append(troubles.stalled(run, stalled_after, now))
         await each(map(self._alerting.open, alerts))
         return len(alerts)

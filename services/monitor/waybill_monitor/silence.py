@@ -10,7 +10,7 @@ from datetime import datetime
 from waybill import clock
 from waybill.clock import HOUR
 from waybill.models.sync import Sync, SyncState
-from waybill.policy.staleness import expects_runs, last_check, silent_since, sync_is_stale
+from waybill.policy.staleness import last_check, silent_since, sync_is_stale
 from waybill.settings import Settings
 from waybill.store import Store
 from waybill_monitor import gauges, troubles
@@ -31,11 +31,10 @@ class Silence:
         stalest: list[tuple[datetime, str, str]] = []
         async for syncs in self._store.syncs.in_state(SyncState.ACTIVE):
             seen += len(syncs)
-            watched = [sync for sync in syncs if expects_runs(sync)]
-            successes = await self._store.runs.last_successes([sync.id for sync in watched])
-            suspects |= await self._check(watched, successes, hourly, now)
+            successes = await self._store.runs.last_successes([sync.id for sync in syncs])
+            suspects |= await self._check(syncs, successes, hourly, now)
             settled |= {sync.workspace for sync in syncs if now - sync.changed_at >= limit}
-            fresh = [(successes.get(one.id) or one.changed_at, one.workspace, one.name) for one in watched]
+            fresh = [(successes.get(one.id) or one.changed_at, one.workspace, one.name) for one in syncs]
             stalest = heapq.nsmallest(gauges.STALEST_MAX, stalest + fresh)
         if hourly or limit <= HOUR:
             # None opens for a workspace in which any sync has succeeded meanwhile.

@@ -6,7 +6,7 @@ from waybill.clock import format_duration
 from waybill.crypto import digest
 from waybill.failures import CATALOGUE, Failure, describe
 from waybill.models.alert import Alert, AlertKind
-from waybill.models.run import Mode, Notice, Run, Status, Trigger
+from waybill.models.run import Mode, Notice, Run, Status
 from waybill.models.sync import Pause, Sync
 from waybill.policy.breaker import is_outage
 
@@ -41,7 +41,7 @@ _NOTICES = {
 
 def of_ended(run: Run, sync: Sync, now: datetime) -> list[Alert]:
     """The alerts that a run calls for by itself. A person is watching a test run, so it calls for none."""
-    if run.trigger is Trigger.TEST:
+    if run.mode is Mode.SAMPLE:
         return []
     alerts = [_noticed(run, notice, now) for notice in run.notices]
     if run.status is not Status.FAILED or run.failure is None:

@@ -151,6 +151,9 @@ class RunCalls(Ownership):
         runs = self._store.runs
         if isinstance(ending, Done) and ending.status == "finished":
             status, failure = verdict(run.counts)
+            if run.replays and status is Status.SUCCEEDED:  # first, so that whoever waits finds it gone
+                await self._store.receipts.unlist(run.replays)
+                await runs.unlist_if_listed(run.replays, "replayed", now)
             return await runs.end_if_unchanged(run, status, now, failure, "", **changes)
         if isinstance(ending, Done) or run.cancel_requested:
             return await runs.end_if_unchanged(run, Status.CANCELLED, now, None, "", **changes)

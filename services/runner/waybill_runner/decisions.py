@@ -92,7 +92,7 @@ class Decider:
 
     def confirmed(self, receipt: Receipt, note: str, now: float) -> Receipt:
         """Finishes a change's receipt, in place, and forgets what no late write can make matter."""
-        receipt.at, receipt.misses, receipt.note = now, 0, note or receipt.note
+        receipt.at, receipt.misses, receipt.entry, receipt.note = now, 0, None, note or receipt.note
         receipt.recheck_at = recheck_at(receipt.doubt, receipt.revision, now=now, life=self.doubt_life)
         if receipt.recheck_at is None:
             receipt.addresses = receipt.addresses[:1]
@@ -102,10 +102,17 @@ class Decider:
 
     def refused(self, change: Change, reason: str, now: float, *, blocking: bool) -> Receipt:
         """A withdrawal is never parked: it stays due. `blocking` says that a block was what was refused."""
-        receipt = replace(change.receipt, at=now, note=reason[:500], run=self.run_id, misses=0)
+        receipt = replace(
+            change.receipt,
+            at=now,
+            note=reason[:500],
+            run=self.run_id,
+            misses=0,
+            entry=self.replays or self.run_id,
+        )
         if change.write.kind in (Kind.WITHDRAWAL, Kind.DELETION) or blocking:
             return replace(receipt, outcome=Outcome.WITHDRAWAL_FAILED, recheck_at=now)
-        return replace(receipt, outcome=Outcome.PARKED, entry=self.replays or self.run_id, recheck_at=None)
+        return replace(receipt, outcome=Outcome.PARKED, recheck_at=None)
 
     def _owed(self, receipt: Receipt, now: float) -> bool:
         """Whether this very version is still to be sent."""
@@ -129,7 +136,6 @@ class Decider:
             run=self.run_id,
             epoch=self.epoch,
             consents=False,
-            entry=None,
             doubt=self._doubt(receipt, now),
         )
 

@@ -8,7 +8,7 @@ from prometheus_client import Counter
 from waybill import clock
 from waybill.broker import Broker
 from waybill.crypto import digest
-from waybill.dispatch import enqueue
+from waybill.dispatch import drop_if_outdated, enqueue
 from waybill.models.run import Mode, Run, Trigger
 from waybill.models.sync import Sync, SyncState
 from waybill.store import Store
@@ -39,6 +39,9 @@ class Slots:
         now = clock.now()
         run = slot_run(sync, sync.next_run_at, now)
         started = await enqueue(self._store, self._broker, run)
+        other = None if started else await self._store.runs.open_of(sync.id)
+        if other and await drop_if_outdated(self._store, other):
+            started = await enqueue(self._store, self._broker, run)
         _SLOTS.labels("started" if started else "skipped").inc()
         # Another scheduler may have stored this slot's run, and may lose the race for the write below.
         stored = started or await self._store.runs.get(run.id) is not None

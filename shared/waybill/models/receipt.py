@@ -48,7 +48,7 @@ class Receipt(Struct, array_like=True, gc=False):
     """Whether it holds its present address with consent."""
     note: str = ""
     entry: str | None = None
-    """The DLQ entry that lists it, while it is parked."""
+    """The DLQ entry that lists it, from a refusal until a write is confirmed."""
     doubt: tuple[int, float] | None = None
     """Of the writes in doubt that could still land: the oldest revision, and the latest time."""
     recheck_at: float | None = None

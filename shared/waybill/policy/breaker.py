@@ -7,7 +7,7 @@ from enum import Enum, auto
 from waybill.clock import HOUR
 from waybill.failures import CATALOGUE, Failure
 from waybill.models.rule import Limits
-from waybill.models.run import Mode, Run, Status, Trigger
+from waybill.models.run import Mode, Run, Status
 from waybill.models.sync import Pause
 from waybill.policy.retry import REFUSALS_MAX
 
@@ -23,7 +23,7 @@ class Health(Enum):
 
 
 def health(run: Run) -> Health:
-    if run.open or run.probe or run.trigger is Trigger.TEST or run.mode is Mode.WITHDRAWALS:
+    if run.open or run.probe or run.mode in (Mode.SAMPLE, Mode.WITHDRAWALS):
         return Health.UNKNOWN
     if run.status in (Status.SUCCEEDED, Status.PARTIAL):
         return Health.GOOD

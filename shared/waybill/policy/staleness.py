@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from waybill.clock import HOUR
-from waybill.models.run import Mode, Run, Status, Trigger
+from waybill.models.run import Mode, Run, Status
 from waybill.models.sync import Sync
 
 CHECK_MINUTE = 13
@@ -12,21 +12,13 @@ CHECK_MINUTE = 13
 def is_success(run: Run) -> bool:
     """Whether the sync did its whole job. A test or a withdrawals-only run does only a part."""
     finished = run.status in (Status.SUCCEEDED, Status.PARTIAL)
-    return finished and run.trigger is not Trigger.TEST and run.mode is not Mode.WITHDRAWALS
+    return finished and run.mode in (Mode.CHANGES, Mode.FULL)
 
 
 def last_check(now: datetime) -> datetime:
     """When the hourly check was last due."""
     check = now.replace(minute=CHECK_MINUTE, second=0, microsecond=0)
     return check if check <= now else check - HOUR
-
-
-def expects_runs(sync: Sync) -> bool:
-    """A manual sync is rightly silent, unless its own `stale_after` says how often someone runs it."""
-    if sync.publication is None:
-        return False
-    rule = sync.publication.rule
-    return rule.timetable is not None or "stale_after" in rule.limits.model_fields_set
 
 
 def silent_since(sync: Sync, success: datetime | None) -> datetime:
@@ -42,7 +34,7 @@ def sync_is_stale(
     Runs are `remembered` only so long, so no slot before that is taken for missed.
     """
     since = silent_since(sync, success)
-    if sync.publication is None or not expects_runs(sync) or now - since < stale_after:
+    if sync.publication is None or now - since < stale_after:
         return False
     timetable = sync.publication.rule.timetable
     if timetable is None:

@@ -14,6 +14,8 @@ from waybill_console.views.base import Done
 from waybill_console.views.health import DlqBulkResult, DlqDetail, DlqEntry, Replayed
 from waybill_console.views.runs import RunView
 
+_REPLAYING = "Queued the replay of {}. Each starts once its sync is active and idle."
+
 
 class DlqOperations(Operations):
     @needs(Role.VIEWER)
@@ -61,12 +63,12 @@ class DlqOperations(Operations):
     async def replay_entries(self, caller: Caller, request: DlqBulk) -> DlqBulkResult:
         """Marks every entry that matches for replay. The monitor starts them a few a second."""
         replay = partial(self._dlq.replay_all, by=caller.id)
-        return await self._settle_all(caller, request, replay, "replay", "Queued the replay of")
+        return await self._settle_all(caller, request, replay, "replay", _REPLAYING)
 
     @needs(Role.OPERATOR)
     async def discard_entries(self, caller: Caller, request: DlqBulk) -> DlqBulkResult:
         """Discards every entry that matches."""
-        return await self._settle_all(caller, request, self._dlq.discard_all, "discard", "Discarded")
+        return await self._settle_all(caller, request, self._dlq.discard_all, "discard", "Discarded {}.")
 
     async def _settle_all(
         self,
@@ -90,7 +92,7 @@ class DlqOperations(Operations):
             )
         return DlqBulkResult(
             changed=changed,
-            message=f"Would {verb} {entries}." if request.dry_run else f"{done} {entries}.",
+            message=f"Would {verb} {entries}." if request.dry_run else done.format(entries),
             dry_run=request.dry_run,
             count=count,
             entries=[DlqEntry.of(entry) for entry in first.items],

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from waybill.failures import Failure
-from waybill.models.run import Mode, Run, Status, Trigger
+from waybill.models.run import Mode, Run, Status
 from waybill.store.mongo import Doc, index, prefixed
 from waybill.store.paging import Page, following, newest_first, page
 from waybill.store.runs.lifecycle import Lifecycle
@@ -68,7 +68,7 @@ class History(Lifecycle):
             "sync_id": sync_id,
             "created_at": {"$gte": since},
             "status": {"$in": [Status.SUCCEEDED, Status.PARTIAL]},
-            "trigger": {"$ne": Trigger.TEST},
+            "mode": {"$ne": Mode.SAMPLE},
             **({"notices.kind": {"$ne": without}} if without else {}),
             **({"reconciled": True} if reconciled else {}),
         }

@@ -115,6 +115,7 @@ def _unchanged(run: Run) -> Doc:
         "status": run.status,
         "epoch": run.epoch,
         "attempt": run.attempt,
+        "cancel_requested": run.cancel_requested,
     }
 
 
