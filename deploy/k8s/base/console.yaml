@@ -32,7 +32,7 @@ spec:
               valueFrom:
                 secretKeyRef: {name: waybill, key: WAYBILL_ADMIN_TOKEN, optional: true}
           resources:
-            requests: {cpu: 50m, memory: 128Mi}
+            requests: {cpu: 50m, memory: 160Mi}
             limits: {memory: 512Mi}
           # Goes on answering until the Service has stopped sending to it.
           lifecycle:

@@ -29,7 +29,7 @@ spec:
               valueFrom:
                 secretKeyRef: {name: waybill, key: WAYBILL_ENCRYPTION_KEYS, optional: true}
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
+            requests: {cpu: 100m, memory: 160Mi}
             limits: {memory: 512Mi}
 ---
 apiVersion: policy/v1

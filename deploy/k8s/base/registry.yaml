@@ -26,7 +26,7 @@ spec:
               valueFrom:
                 secretKeyRef: {name: waybill, key: WAYBILL_REGISTRY_TOKEN, optional: true}
           resources:
-            requests: {cpu: 250m, memory: 256Mi}
+            requests: {cpu: 200m, memory: 192Mi}
             limits: {memory: 1Gi}
           # Goes on answering until the Service has stopped sending to it.
           lifecycle:

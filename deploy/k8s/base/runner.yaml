@@ -26,7 +26,7 @@ spec:
               valueFrom:
                 secretKeyRef: {name: waybill, key: WAYBILL_REGISTRY_TOKEN, optional: true}
           resources:
-            requests: {cpu: 500m, memory: 512Mi}
+            requests: {cpu: 250m, memory: 384Mi}
             limits: {memory: 1Gi}
 ---
 apiVersion: policy/v1

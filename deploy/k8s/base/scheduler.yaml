@@ -26,7 +26,7 @@ spec:
               valueFrom:
                 secretKeyRef: {name: waybill, key: WAYBILL_MONGO_URL, optional: true}
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
+            requests: {cpu: 50m, memory: 160Mi}
             limits: {memory: 512Mi}
 ---
 apiVersion: policy/v1
