@@ -18,10 +18,10 @@ endif
 unexport SERVERS RABBITMQ
 PYTEST := WAYBILL_TEST_SERVERS=$(SERVERS) WAYBILL_TEST_RABBITMQ=$(RABBITMQ) $(BIN)/pytest
 
-.PHONY: help install packages postgres chromium demo test lint chaos bench clean
+.PHONY: help install packages postgres chromium demo test lint chaos soak bench clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 install: packages ## Install the Python packages, RabbitMQ, Redis and MongoDB (may use sudo apt-get)
 	@$(BIN)/python -m waybill_cli.stack.install
@@ -41,8 +41,13 @@ lint: packages ## Check style, types and import rules
 chaos: install postgres ## Inject faults into real processes and check what was delivered (long)
 	$(PYTEST) -m long tests/chaos $(ARGS)
 
+soak: install postgres ## Run 1,000 syncs for half an hour, and 1,000 runs against an honest shop (long)
+	$(PYTEST) -m long tests/soak $(ARGS)
+
 bench: install ## Run the benchmarks
 	$(BIN)/python -m bench $(ARGS)
+
+include deploy/deploy.mk
 
 clean: ## Remove tools and caches from the checkout; the data of `waybill up` stays
 	rm -rf .tools .venv dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

@@ -44,24 +44,24 @@ class Storm:
     async def prepare(self, database, *, waves):
         """Five scheduled syncs work throughout. Each wave is three backfills, which start later."""
         world, hook = self.world, self.world.sandbox.receiver
-        customers, crm = self._customers(20), world.brevo(latency=0.02)
-        self._at_work = await self._publish(
+        customers, crm = self.customers(20), world.brevo(latency=0.02)
+        self._at_work = await self.publish(
             "3s",
             contacts=(customers, Contacts(crm)),
             orders=(Orders(customers.end, customers), Sales(crm, historical=False)),
-            webhook=(self._customers(100), Webhook(hook(latency=0.05))),
+            webhook=(self.customers(100), Webhook(hook(latency=0.05))),
             postgres=(await Rows.create(database, 20), Contacts(world.brevo(latency=0.02))),
-            reconciled=(self._customers(15), Contacts(world.brevo(latency=0.02))),
+            reconciled=(self.customers(15), Contacts(world.brevo(latency=0.02))),
         )
         self._reconciled = self._at_work[-1]
         for wave in range(waves):
             old_orders = Orders(world.shop(customers=15, orders=60, seed=self.seed))
             backfills = {
-                f"backfill-{wave}": (self._customers(2500, latency=0.2), Webhook(hook(latency=0.3))),
-                f"import-{wave}": (self._customers(700), Contacts(world.brevo(), "contacts.import")),
+                f"backfill-{wave}": (self.customers(2500, latency=0.2), Webhook(hook(latency=0.3))),
+                f"import-{wave}": (self.customers(700), Contacts(world.brevo(), "contacts.import")),
                 f"history-{wave}": (old_orders, Sales(world.brevo(), historical=True)),
             }
-            self._waves.append(await self._publish("manual", **backfills))
+            self._waves.append(await self.publish("manual", **backfills))
         # A scheduled sync of orders sends only those made after its first run began.
         await until(lambda: self.rig.books(self._at_work[1].sync).runs)
 
@@ -129,15 +129,15 @@ class Storm:
             )
         return totals
 
-    def _customers(self, size, **options):
+    def customers(self, size, **options):
         return Customers(self.world.shop(customers=size, seed=self.seed, **options))
 
-    async def _publish(self, schedule, **ends):
-        async def publish(name, source, destination):
+    async def publish(self, schedule, **ends):
+        async def one(name, source, destination):
             rule = {"reads": source.reads, "schedule": schedule, "limits": LIMITS, **destination.rule}
             return Flow(await self.world.sync(source.end, destination.end, name, **rule), source, destination)
 
-        flows = await asyncio.gather(*(publish(name, *pair) for name, pair in ends.items()))
+        flows = await asyncio.gather(*(one(name, *pair) for name, pair in ends.items()))
         self.flows += flows
         return flows
 

@@ -37,7 +37,12 @@ def key_check():
     """A completed key is sent again by each run that reads its record."""
     from waybill_runner.decisions import Decider
 
-    patch.object(Decider, "_owed", lambda self, receipt, now: receipt.run != self.run_id).start()
+    owed = Decider._owed
+
+    def owed_again(self, receipt, now):
+        return receipt.run != self.run_id or owed(self, receipt, now)
+
+    patch.object(Decider, "_owed", owed_again).start()
 
 
 globals()[os.environ["SABOTAGE"]]()

@@ -21,8 +21,7 @@ async def up(folder: Path, runners: int) -> None:
     with until_signalled(_say):
         _say(f"Starting Waybill in {stack.folder.path}")
         async with stack:
-            link = await sign_in_link(stack)
-            _say(f"{_directions(stack)}\nSign in to the console, once and within 15 minutes:\n  {link}")
+            _say(await directions(stack))
             await asyncio.Event().wait()
     _say(f"Stopped. The data stays in {stack.folder.path}")
 
@@ -68,7 +67,7 @@ async def sign_in_link(stack: Stack) -> str:
         raise StackError(f"The console gave no sign-in link ({error}). See {stack['console'].log}.") from None
 
 
-def _directions(stack: Stack) -> str:
+async def directions(stack: Stack) -> str:
     return (
         "Waybill is ready.\n"
         f"  Console    {stack.url} (the token is WAYBILL_TOKEN in {stack.env_file})\n"
@@ -77,7 +76,9 @@ def _directions(stack: Stack) -> str:
         "To use it from another terminal:\n"
         f"  set -a; . {shlex.quote(str(stack.env_file))}; set +a\n"
         "  waybill sync list\n"
-        "Ctrl-C stops everything."
+        "Ctrl-C stops everything.\n"
+        "Sign in to the console, once and within 15 minutes:\n"
+        f"  {await sign_in_link(stack)}"
     )
 
 
