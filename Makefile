@@ -30,7 +30,7 @@ demo: install ## Run the whole system against a simulated shop
 	$(BIN)/waybill demo $(ARGS)
 
 test: $(if $(filter docker,$(SERVERS)),packages,install postgres) chromium ## Run the tests (SERVERS=docker: in containers; RABBITMQ=4: on RabbitMQ 4.2)
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -n 2 --dist loadgroup $(ARGS)
 
 lint: packages ## Check style, types and import rules
 	$(BIN)/ruff check

@@ -33,6 +33,14 @@ def pytest_sessionstart():
         os.environ[CHOSEN_RABBITMQ] = str(asyncio.run(install_rabbitmq_4()))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share running services stay in one worker, so that those are started once."""
+    for item in items:
+        group = "system" if "system" in item.fixturenames else item.nodeid.split("/")[1]
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 async def servers(tmp_path_factory):
     """RabbitMQ, Redis and MongoDB, as `.amqp_url`, `.redis_url` and `.mongo_url`."""

@@ -33,7 +33,7 @@ class Write(Struct, array_like=True, gc=False):
     """Those of the destination's channels that the person consents to."""
     updated_at: datetime
     historical: bool = False
-    """Created before the sync was first published, so it should set nothing in motion."""
+    """Older than the sync, or sent again only because the rule changed. It should set nothing in motion."""
     again: bool = False
     """It was refused before, or two bulk jobs have lost it."""
     first: bool = True

@@ -57,3 +57,4 @@ async def test_another_runner_finishes_the_run_on_default_settings(tmp_path, cap
                     f"longest {max(seconds):.1f} s, at most {max(repeats)} writes repeated"
                 )
             assert max(repeats) <= 4
+            assert max(seconds) <= 20

@@ -3,6 +3,7 @@
 import signal
 
 from tests.cli.shell import CONTACTS, finished, said
+from tests.support.world import until
 
 RUN = ("waybill", "sync", "run", "news", "--wait", "--json")
 
@@ -68,3 +69,22 @@ async def test_waiting_rides_out_a_restart_of_the_console(waybill, cli_stack, co
         await cli_stack["console"].start()
     assert (await finished(watching)).json["status"] == "succeeded"
     assert crm.mailable() == shop.consenting()
+
+
+async def test_scripts_find_each_value_under_its_name(waybill, connections, shop):
+    await waybill.publish(connections, news=CONTACTS)
+    shop.fault("error", on="any", status=401)
+
+    test = await waybill.json("sync run news --test --wait", status=1)
+    run = await waybill.json("sync run news --full --wait", status=1)
+
+    assert (test["trigger"], run["trigger"], run["mode"]) == ("test", "manual", "full")
+    assert (run["sync"], run["status"], run["attempt"]) == ("news", "failed", 1)
+    assert run["counts"].keys() >= {"read", "written", "unchanged", "refused", "withdrawn", "failed"}
+    assert run["failure"].keys() == {"name", "what_happened", "what_to_do", "fixed_by"}
+    (sync,) = await waybill.json("sync list")
+    assert (sync["name"], sync["state"], sync["last_run"]["id"]) == ("news", "active", run["id"])
+    entry, _ = await waybill.json("dlq list")
+    assert (entry["id"], entry["sync"], entry["run_id"]) == (run["id"], "news", run["id"])
+    (alert,) = await until(lambda: waybill.json("alert list"))
+    assert (alert["kind"], alert["workspace"], alert["sync"]) == ("run_failed", run["workspace"], "news")

@@ -165,3 +165,20 @@ async def test_the_sync_file_schema_holds_each_connectors_keys(console):
         "api_key",
     ]
     assert "list_id" in json.dumps(schema["$defs"]["Rule"]["properties"]["destination"])
+
+
+@pytest.mark.parametrize("condition", [None, {}, {"not": None}])
+async def test_a_filter_line_without_a_value_is_refused_rather_than_letting_everyone_through(shop, condition):
+    error = await shop.refused(422, "POST", "/apply", sync_file(filter={"tags": condition}))
+
+    assert "matches an empty field" in str(error)
+
+
+async def test_a_webhooks_address_is_a_secret_that_is_never_shown_and_can_be_renewed(shop):
+    hook = {"type": "webhook", "url": "https://u:hidden@example.com/hidden", "secret": "whsec_" + "A" * 32}
+    await shop.apply({"connections": {"hook": hook}})
+
+    await shop.post("/connections/hook/renew", {"secrets": {"url": "https://example.com/?key=hidden"}})
+
+    shown = await shop.get("/connections/hook")
+    assert (shown["settings"], shown["secrets"]) == ({"url": "https://example.com/…"}, ["url", "secret"])

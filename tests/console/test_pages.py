@@ -160,7 +160,10 @@ async def test_ticked_syncs_are_paused_and_the_next_page_says_so_once(live):
 
 async def test_a_sync_page_offers_the_remedy_for_each_trouble(live):
     admin, sync, now = await Visitor.signed_in(live), await live.stored(), clock.now()
-    path, gap = f"{admin.home}/syncs/newsletter", Gap(expected=40, seen=31, until=now, found_at=now)
+    path, gap = (
+        f"{admin.home}/syncs/newsletter",
+        Gap(generation=1, expected=40, seen=31, until=now, found_at=now),
+    )
     cursors = {"scheduled": Cursor(ledger=sync.publication.ledger(sync.nonce), gap=gap)}
     await live.store.progress.add(Progress(id=sync.id, workspace=live.name, cursors=cursors))
 

@@ -7,12 +7,15 @@ from tests.console.harness import RULE, sync_file
 from waybill import clock, dispatch
 from waybill.broker import Broker, Queue, decode
 from waybill.failures import Failure
-from waybill.leases import Leases, connect_redis
+from waybill.leases import Lease, Leases, connect_redis
 from waybill.models.progress import Cursor, CursorName, Gap
 from waybill.models.receipt import Outcome, Receipt
 from waybill.models.run import Mode, Run, Trigger
 from waybill.models.sync import Pause
+from waybill.store.reservations import Reservation
 from waybill_console.operations import previews
+from waybill_registry.main import Calls
+from waybill_scheduler.slots import slot_run
 
 SYNC = "/syncs/newsletter"
 
@@ -162,7 +165,10 @@ async def test_a_bulk_command_answers_for_each_sync(live):
 
 async def test_a_gap_can_be_accepted_only_when_there_is_one(live):
     await live.refused(409, "POST", f"{SYNC}/accept-gap")
-    id, gap = (await live.stored()).id, Gap(expected=1200, seen=900, until=clock.now(), found_at=clock.now())
+    id, gap = (
+        (await live.stored()).id,
+        Gap(generation=1, expected=1200, seen=900, until=clock.now(), found_at=clock.now()),
+    )
     await live.store.progress.raise_epoch(id, live.name, 1)
     await live.store.progress.advance_if_owner(
         id, 1, CursorName.SCHEDULED, Cursor(ledger=await ledger(live), gap=gap)
@@ -208,3 +214,28 @@ async def test_a_search_finds_any_part_of_a_name_whether_few_or_many_match(shop,
     assert [one["name"] for one in await shop.get("/syncs", search="news", after="EU-news", limit=1)] == [
         "news"
     ]
+
+
+async def test_a_slot_whose_scheduler_read_an_earlier_version_runs_the_one_that_is_published(live):
+    earlier = await live.stored()
+    await live.apply(sync_file(limits={"attempts": 2}))
+    await live.publish()
+    await live.store.runs.add(run := slot_run(earlier, clock.now(), clock.now()))
+
+    claim = await Calls(live.store, live.settings).claim(Lease(run.sync_id, "runner", run.id, "token"))
+
+    assert claim.publication.rule.limits.attempts == 2
+
+
+async def test_deleting_a_sync_deletes_the_writes_that_it_had_reserved(live):
+    id = (await live.stored()).id
+    place = {"sync_id": id, "ledger": "l", "account": "a", "epoch": 1}
+    await live.store.reservations.add(Reservation(id=id, sealed=b"people", at=clock.now(), **place))
+
+    await live.call("DELETE", "/syncs/newsletter")
+
+    assert await live.store.reservations.of(id) == []
+
+
+async def test_a_digest_keeps_its_value_since_stored_runs_and_approvals_name_it(live):
+    assert (await live.stored()).publication.digest == "DIGEST"

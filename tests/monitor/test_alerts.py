@@ -149,6 +149,8 @@ async def test_silence_is_found_in_each_sync_and_workspace_once(world):
     assert sorted(
         (alert.workspace, alert.kind, alert.sync, alert.open) for alert in await world.alerts(closed=True)
     ) == [
+        ("manual", "sync_stale", "news", True),
+        ("manual", "workspace_stale", None, True),
         ("mixed", "sync_stale", "hidden", True),
         ("silent", "sync_stale", "news", True),
         ("silent", "workspace_stale", None, True),

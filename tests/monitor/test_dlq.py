@@ -179,3 +179,12 @@ async def test_receipts_are_purged_only_a_week_after_their_ledger_was_retired(wo
         "back",
     ]
     assert await store.retired.due(clock.now(), 10) == []
+
+
+@pytest.mark.parametrize(("trigger", "scheduled"), [(Trigger.SCHEDULE, True), (Trigger.MANUAL, False)])
+async def test_a_replay_uses_the_cursor_of_the_original_run(world, trigger, scheduled):
+    original = await world.ran(await world.sync(), Failure.NODE_FAILED, trigger=trigger)
+
+    retry = await world.dlq.replay(await world.dlq.get(original.id, "acme"), "owner")
+
+    assert retry.scheduled is scheduled

@@ -176,3 +176,18 @@ def test_when_an_empty_read_is_believed(newest, known, awaited, proven):
     assert (
         proven_quiet(record, receipt, had_records=True, floor=None, awaited=at(awaited), settled=T0) is proven
     )
+
+
+def test_a_change_after_a_write_in_doubt_is_checked_again_for_a_day_under_its_key():
+    unanswered = doubted(decide(None, 0).receipt, now=1, epoch=1)
+    change = decide(unanswered, 2, name="B")
+    receipt, checks = DECIDER.confirmed(change.receipt, "", 2), []
+    assert not isinstance(decide(receipt, 3, name="B"), Change)
+
+    while receipt.recheck_at is not None:
+        checks.append(receipt.recheck_at)
+        again = decide(receipt, checks[-1], name="B")
+        assert (again.check, again.write.key) == (True, change.write.key)
+        receipt = DECIDER.confirmed(again.receipt, "", checks[-1])
+
+    assert (checks[0], checks[-1]) == (12, 1 + 86_400)

@@ -6,8 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.monitor.world import published
 from waybill.clock import format_duration, parse_duration
+from waybill.models.sync import Approval, Pause
+from waybill.policy.attestation import attest
 from waybill.policy.schedule import normalize_schedule, parse_schedule
+from waybill_scheduler.slots import slot_run
 
 SOFIA = ZoneInfo("Europe/Sofia")
 instants = st.datetimes(datetime(2026, 1, 1), datetime(2028, 1, 1), timezones=st.just(UTC))  # noqa: DTZ001
@@ -90,3 +94,23 @@ def test_a_bad_schedule_is_refused_with_an_example(typed):
 def test_a_duration_survives_being_written_down(milliseconds):
     duration = timedelta(milliseconds=milliseconds)
     assert parse_duration(format_duration(duration)) == duration
+
+
+NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    "held_up",
+    [
+        {"published": False},
+        {"published": False, "approval": Approval(digest="d", by="owner", at=NOON)},
+        {"pause": Pause(at=NOON, failure="node_failed")},
+    ],
+    ids=["draft", "awaiting approval", "paused by the breaker"],
+)
+def test_a_sync_that_may_not_run_keeps_its_slots_for_withdrawals_under_its_last_publication(held_up):
+    sync = published(at=NOON).changed(NOON, **held_up)
+
+    run = slot_run(sync, sync.next_run_at, NOON)
+
+    assert (run.mode, attest(run, sync)) == ("withdrawals", sync.publication)

@@ -1,6 +1,7 @@
 """Imports and order batches: accepted is not delivered."""
 
 from tests.support.world import ORDERS, ago, failure, until
+from waybill_connectors.brevo.order_format import REQUIRED
 
 
 async def test_much_goes_by_import_and_little_by_single_calls(world):
@@ -81,7 +82,7 @@ async def test_old_orders_start_no_automations_and_are_confirmed_by_reading_back
     malformed = {id for id, email in real.items() if ".." in email}
     assert crm.orders.keys() == real.keys() - malformed
     assert (counts["read"], counts["written"], counts["failed"]) == (60, len(crm.orders), len(malformed))
-    assert (crm.automations, crm.mailable()) == (0, set())
+    assert (crm.automations, crm.mailable()) == ({}, set())
 
 
 async def test_a_schedule_sends_no_older_order_and_a_person_cannot_move_its_cursor(world):
@@ -137,3 +138,28 @@ async def test_a_job_whose_mapping_broke_holds_up_neither_opt_outs_nor_a_mended_
     await sync.publish(mapping={"FIRSTNAME": "first_name"})
     await sync.succeed()
     assert crm.mailable() == shop.consenting()
+
+
+async def test_a_changed_mapping_starts_no_orders_automations_a_second_time(world):
+    shop, crm = world.shop(), world.brevo()
+    sync = await world.sync(shop, crm, reads=ORDERS, writes=ORDERS)
+    order = shop.add_order(shop.add_customer())
+    await sync.succeed()
+
+    await sync.publish(mapping={**REQUIRED, "storeId": {"value": "eu"}})
+    await sync.succeed()
+
+    assert (crm.orders[str(order.id)]["storeId"], crm.automations) == ("eu", {"order": 1})
+
+
+async def test_a_backfill_of_orders_keeps_to_its_budget_of_calls(world):
+    shop, crm = world.shop(), world.brevo()
+    for number in range(100):
+        shop.add_order(email=f"guest{number}@example.com", at=ago(days=1))
+    sync = await world.sync(shop, crm, reads=ORDERS, writes=ORDERS, limits={"max_api_calls": 30})
+
+    run = await sync.run()
+
+    assert failure(run) == "budget_exceeded"
+    assert run["api_calls"] <= 45  # calls in flight and an open batch may finish
+    assert crm.orders

@@ -1,5 +1,7 @@
 """Nobody is mailable without consent, and nobody who consents stays blocked by us."""
 
+import asyncio
+
 import pytest
 
 from tests.support.world import CONTACTS, ORDERS, RECORDS, ago, failure, until
@@ -365,3 +367,58 @@ async def test_an_order_that_recreates_a_deleted_contact_does_not_leave_it_block
     await contacts.succeed()
 
     assert crm.mailable(7) == {"old@example.com"}
+
+
+async def test_a_withdrawals_only_pass_does_not_move_past_an_opt_out_that_a_silent_list_hid(world):
+    shop, crm = world.shop(), world.brevo()
+    leaver = shop.add_customer(at=ago(days=1))
+    sync = await world.sync(shop, crm, schedule="1s")
+    await until(lambda: sync.runs("succeeded"))
+    await sync.edit(mapping={})
+    silence = shop.fault("silent_list", on="customers.list")
+
+    shop.update(leaver, consent="UNSUBSCRIBED", at=ago(minutes=10, seconds=-1))
+    await asyncio.sleep(4)  # the overlap no longer reaches back to it
+    silence.clear()
+
+    await until(lambda: not crm.mailable(), 15)
+
+
+@pytest.mark.parametrize("fields", [{"consent": "NOT_SUBSCRIBED", "tags": ["vip"]}, {"tags": []}])
+async def test_an_sms_opt_out_blocks_a_contact_that_we_never_delivered(world, fields):
+    shop, crm = world.shop(), world.brevo()
+    person = shop.add_customer(phone="+14155550101", sms_consent="UNSUBSCRIBED", **fields)
+    contact = crm.add_contact(person.email, attributes={"SMS": "14155550101"})
+    sync = await world.sync(shop, crm, mapping={"SMS": "phone"}, filter={"tags": "vip"})
+
+    await sync.succeed()
+
+    assert (contact.sms_blacklisted, contact.email_blacklisted) == (True, False)
+
+
+async def test_a_withdrawal_goes_before_the_upserts_of_its_batch(world):
+    shop, crm = world.shop(), world.brevo()
+    for _ in range(10):
+        shop.add_customer()
+    crm.add_contact(shop.add_customer(consent="UNSUBSCRIBED").email)
+    sync = await world.sync(shop, crm)
+    upserts = crm.fault("hang", on="contacts.upsert")
+
+    run_id = await sync.start()
+
+    await until(lambda: not crm.mailable(), 15)  # sooner than a hanging call times out
+    upserts.clear()
+    assert (await world.ended(run_id))["status"] == "succeeded"
+
+
+async def test_someone_who_opted_out_of_sms_still_leaves_the_list_with_the_filter(world):
+    shop, crm = world.shop(), world.brevo()
+    person = shop.add_customer(phone="+14155550101", sms_consent="UNSUBSCRIBED", tags=["vip"])
+    sync = await world.sync(shop, crm, mapping={"SMS": "phone"}, filter={"tags": "vip"})
+    await sync.succeed()
+    assert crm.mailable(7) == {person.email}
+
+    shop.update(person, tags=[])
+    await sync.succeed()
+
+    assert (crm.mailable(7), crm.mailable()) == (set(), {person.email})

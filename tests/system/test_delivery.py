@@ -281,3 +281,29 @@ async def test_two_schedulers_and_two_runners_never_run_one_sync_twice_at_once(w
     assert 2 <= len(runs) <= 6
     assert all(earlier["ended_at"] <= later["started_at"] for earlier, later in pairwise(runs))
     assert len(crm.writes) == len(shop.consenting())
+
+
+async def test_a_broken_walk_resumes_at_its_page_and_the_next_finds_what_changed_behind_it(world):
+    shop, hook = world.shop(customers=600), world.sandbox.receiver()
+    sync = await world.sync(shop, hook, writes={**RECORDS, "audience": "operational"})
+    outage = shop.fault("error", on="customers.list", after=2)  # the probe and one page pass
+    assert (failure(await sync.run()), len(hook.state)) == ("provider_unavailable", 250)
+    outage.clear()
+    passed = shop.update(min(shop.customers), first_name="Changed")
+
+    assert await sync.succeed() == {"read": 350, "written": 350}
+
+    assert await sync.succeed() == {"read": 1, "written": 1}
+    assert hook.state[str(passed.id)].data["first_name"] == "Changed"
+
+
+async def test_a_walk_starts_by_the_sources_clock_and_not_by_ours(world):
+    shop, crm = world.shop(clock_skew=-7200), world.brevo()
+    person = shop.add_customer(first_name="Before")
+    sync = await world.sync(shop, crm)
+    await sync.succeed()
+
+    shop.update(person, first_name="After")
+    await sync.succeed()
+
+    assert crm.contacts[person.email].attributes["FIRSTNAME"] == "After"

@@ -1,8 +1,9 @@
 """A read that comes back short is a finding, and reconciliation repairs what `updated_at` never shows."""
 
 import pytest
+from pymongo import AsyncMongoClient
 
-from tests.support.world import CONTACTS, CUSTOMERS, ORDERS, ago, failure, until
+from tests.support.world import CONTACTS, CUSTOMERS, ORDERS, RECORDS, ago, failure, until
 
 
 @pytest.fixture(params=["customers", "orders"])
@@ -144,3 +145,107 @@ async def test_an_unusually_large_removal_waits_for_a_person(world):
 
     await sync.succeed(full=True, allow_removal=True)
     assert crm.mailable() == shop.consenting()
+
+
+async def test_records_that_change_or_vanish_during_a_read_are_no_gap(world):
+    shop, crm = world.shop(), world.brevo()
+    people = [shop.add_customer(at=ago(minutes=5)) for _ in range(10)]
+    sync = await world.sync(shop, crm)
+    listings = shop.calls["customers.list"]
+
+    async def trade(call):
+        shop.update(people[0], first_name="Changed")
+        shop.delete(people[1])
+
+    shop.after("customers.count", trade, times=1)
+
+    assert await sync.succeed() == {"read": 9, "written": 9}
+    assert shop.calls["customers.list"] - listings == 2  # the probe, and one reading
+
+
+async def test_the_newest_minutes_are_left_to_the_next_run(world):
+    shop, crm = world.shop(), world.brevo()
+    for _ in range(4):
+        shop.add_customer()
+    sync = await world.sync(shop, crm)
+    lag = shop.fault("drop_rows", on="customers.list", every=4)
+
+    assert await sync.succeed() == {"read": 3, "written": 3}
+
+    lag.clear()
+    await sync.succeed()
+    assert crm.mailable() == shop.consenting()
+
+
+async def test_an_order_that_ages_out_of_the_tokens_60_days_is_not_deleted(world):
+    shop, hook = world.shop(scopes=("read_customers", "read_orders")), world.sandbox.receiver()
+    aging = shop.add_order(at=ago(days=59))
+    shop.add_order(at=ago(days=1))
+    ends = {"reads": {**ORDERS, "recent_only": True}, "writes": {**RECORDS, "audience": "operational"}}
+    sync = await world.sync(shop, hook, **ends)
+    await sync.succeed()
+
+    shop.update(aging, quiet=True, created_at=ago(days=61))
+
+    assert await sync.succeed(full=True) == {"read": 1, "unchanged": 1}
+    assert [record.kind for record in hook.applied] == ["upsert"] * 2
+
+
+async def make_reconciliation_due(sync):
+    env = sync.world.stack.env
+    async with AsyncMongoClient(env["WAYBILL_MONGO_URL"]) as client:
+        await client[env["WAYBILL_NAMESPACE"]].syncs.update_one(
+            {"_id": f"{sync.world.workspace}/{sync.name}"}, {"$set": {"publication.first_at": ago(days=3)}}
+        )
+
+
+async def test_the_daily_reconciliation_sends_no_order_from_before_the_schedule(world):
+    shop, crm = world.shop(), world.brevo()
+    buyer = shop.add_customer()
+    _, refunded = (shop.add_order(buyer, at=ago(days=1)) for _ in range(2))
+    sync = await world.sync(shop, crm, reads=ORDERS, writes=ORDERS, schedule="1s")
+    await until(lambda: sync.runs("succeeded"))
+    shop.refund(refunded)
+    new = shop.add_order(buyer)
+
+    await make_reconciliation_due(sync)
+
+    async def reconciled():
+        return any(one["name"] == "reconcile" and one["ended_at"] for one in (await sync.show())["cursors"])
+
+    await until(reconciled)
+    assert crm.orders.keys() == {str(new.id)}
+
+
+async def test_a_draft_still_carries_deletions_and_quiet_opt_outs_and_sends_nobody_new(world):
+    shop, crm = world.shop(), world.brevo()
+    deleted, quiet, stays = (shop.add_customer(at=ago(days=1)) for _ in range(3))
+    joined = shop.add_customer(at=ago(days=1), consent="PENDING")
+    sync = await world.sync(shop, crm, schedule="1s")
+    await until(lambda: sync.runs("succeeded"))
+    await sync.edit(mapping={})
+    shop.delete(deleted)
+    shop.update(quiet, quiet=True, consent="UNSUBSCRIBED")
+    shop.update(joined, quiet=True, consent="SUBSCRIBED")
+
+    await make_reconciliation_due(sync)
+
+    await until(lambda: crm.mailable() == {stays.email})
+    assert joined.email not in crm.seen_addresses
+
+
+async def test_accepting_a_gap_does_not_cancel_the_walk_that_a_changed_mapping_calls_for(world):
+    shop, crm = world.shop(), world.brevo()
+    old = shop.add_customer(first_name="Given", at=ago(days=9))
+    sync = await world.sync(shop, crm)
+    await sync.succeed()
+    shop.add_customer(at=ago(minutes=5))
+    silence = shop.fault("silent_list", on="customers.list")
+    assert failure(await sync.run()) == "source_unreadable"
+    silence.clear()
+
+    await sync.call("POST", "accept-gap")
+    await sync.publish(mapping={"LASTNAME": "first_name"})
+    await sync.succeed()
+
+    assert crm.contacts[old.email].attributes["LASTNAME"] == "Given"

@@ -15,7 +15,8 @@ from waybill.models.base import scoped
 from waybill.models.preview import Report
 from waybill.models.receipt import Receipt
 from waybill.models.rule import Limits, Rule
-from waybill.models.run import Moment, Run, Status
+from waybill.models.run import Moment, Run, Status, Trigger
+from waybill.models.sync import Sync
 from waybill.policy.attestation import attest, attest_connection
 from waybill.policy.doubt import doubted
 from waybill.policy.retry import after_progress, retry_at, verdict
@@ -37,7 +38,7 @@ class RunCalls(Ownership):
         if run is None or run.sync_id != lease.sync_id:
             return None
         if run.lease_token != lease.token:  # otherwise this is a repeat of a claim whose reply was lost
-            run = await self._start(run, lease, progress.epoch if progress else 0)
+            run = await self._start(run, sync, lease, progress.epoch if progress else 0)
         if run is None or run.status is not Status.RUNNING:
             return None
         publication = attest(run, sync)
@@ -104,11 +105,13 @@ class RunCalls(Ownership):
             vault = await self._store.workspaces.vault(preview.workspace)
             await self._store.previews.set_report_if_none(vault, id, report)
 
-    async def _start(self, run: Run, lease: Lease, granted: int) -> Run | None:
+    async def _start(self, run: Run, sync: Sync | None, lease: Lease, granted: int) -> Run | None:
         now = clock.now()
         if run.status is not Status.QUEUED or (run.sent_at is None and run.due_at > now):
             return None
         grant = {"epoch": max(granted, run.epoch) + 1, "lease_token": lease.token, "runner": lease.runner}
+        if run.trigger is Trigger.SCHEDULE and run.started_at is None and sync and sync.publication:
+            grant["digest"] = sync.publication.digest  # its scheduler may have read an earlier one
         return await self._store.runs.start_if_unchanged(run, now, **grant)
 
     async def _accesses(self, vault: Vault, workspace: str, rule: Rule) -> list[Access]:

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from msgspec.structs import replace
 
 from waybill.batching import Batcher
-from waybill.models.receipt import EMAIL, NO_CHANNEL, Block, Channels, Hold, holder_name
+from waybill.models.receipt import EMAIL, NO_CHANNEL, SMS, Block, Channels, Hold, holder_name
 from waybill.registry import Fence, Registry
 from waybill_connectors import Audience, Kind, Refused, Standing
 from waybill_runner.decisions import Change
@@ -57,7 +57,8 @@ class AddressBook:
             return None
         block = await self.hold(change, address, inherited)
         if not is_upsert:
-            return await self._settle(address, block, unlist=not change.holds or "email" in change.holds)
+            sms_only = change.write.kind is Kind.WITHDRAWAL and change.holds == SMS
+            return await self._settle(address, block, unlist=not sms_only)
         await self._settle(address, block, create=True)
         await write()
         after = await self.hold(change, address, inherited)

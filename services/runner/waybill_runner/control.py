@@ -64,6 +64,14 @@ class Control:
         if limits.max_duration and started_at and clock.now() - started_at >= limits.max_duration:
             raise RunError(Failure.BUDGET_EXCEEDED, f"max_duration is {format_duration(limits.max_duration)}")
 
+    def in_budget(self) -> bool:
+        """`check_budget`, for work that has something to finish first. A stop still raises."""
+        try:
+            self.check_budget()
+        except RunError:
+            return False
+        return True
+
     def check_slice(self) -> None:
         """Ask only after getting something done, or every slice could end at the same place."""
         if clock.now() >= self.slice_ends:

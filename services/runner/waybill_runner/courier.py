@@ -68,6 +68,7 @@ class Courier:
             await self.see_job_through()
             if whole:
                 break
+            self.control.check_budget()
         if not in_budget:
             raise RunError(Failure.BUDGET_EXCEEDED, f"max_writes is {self.control.limits.max_writes}")
         return None
@@ -157,7 +158,7 @@ class Courier:
         if self._withdrawals_wait:
             raise _GiveWay
         try:
-            return await self.jobs.start(changes, checkpoint)
+            return await self.jobs.start(changes, checkpoint, self.control.in_budget)
         except Throttled as throttled:
             # Leaving now would throw away a batch that took long to read.
             if throttled.wait > PATIENCE or clock.now() >= self.control.slice_ends:

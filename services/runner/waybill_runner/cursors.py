@@ -17,7 +17,7 @@ class Cursors:
         cursor = self._cursors.get(name) or Cursor(ledger=self._claim.fence.ledger)
         accepted_at = self._claim.gap_accepted_at
         if cursor.gap and accepted_at and accepted_at >= cursor.gap.found_at:
-            return self.past_gap(cursor, cursor.gap.until)
+            return past_gap(cursor, cursor.gap.until, cursor.gap.generation)
         return cursor
 
     @property
@@ -28,13 +28,13 @@ class Cursors:
         """The furthest that any of these cursors has come."""
         return max((since for name in names if (since := self[name].since)), default=None)
 
-    def past_gap(self, cursor: Cursor, until: datetime) -> Cursor:
-        since = max(until, cursor.since or until)
-        return cursor.model_copy(
-            update={"since": since, "generation": self.generation, "gap": None, "walk": None}
-        )
-
     async def advance(self, name: CursorName, cursor: Cursor) -> None:
         await self._control.prove()
         await self._registry.advance(self._claim.fence, name, cursor)
         self._cursors[name] = cursor
+
+
+def past_gap(cursor: Cursor, until: datetime, generation: int) -> Cursor:
+    """`generation` is that of the walk which covered the gap, so a later publication still gets its own."""
+    since = max(until, cursor.since or until)
+    return cursor.model_copy(update={"since": since, "generation": generation, "gap": None, "walk": None})

@@ -51,6 +51,7 @@ class Decider:
     has_audience: bool
     published_at: datetime
     doubt_life: float
+    reshaped_at: datetime | None = None
 
     def fingerprint(self, intent: Intent) -> bytes:
         if intent.kind is None:
@@ -151,6 +152,12 @@ class Decider:
             receipt, version=version, epoch=self.epoch, recheck_at=None if idle else receipt.recheck_at
         )
 
+    def _historical(self, created_at: datetime | None, updated_at: datetime, before: Receipt | None) -> bool:
+        """It is older than the sync, or it is sent a second time only because the rule changed."""
+        if created_at is not None and created_at < self.published_at:
+            return True
+        return bool(before and before.sent and self.reshaped_at and updated_at <= self.reshaped_at)
+
     def _change(
         self,
         intent: Intent,
@@ -178,7 +185,7 @@ class Decider:
             address or (former[0] if former else None),
             intent.given,
             after.version[0],
-            created_at is not None and created_at < self.published_at,
+            self._historical(created_at, after.version[0], before),
             before is not None and (before.outcome is Outcome.PARKED or before.misses >= _BULK_TRIES),
             before is None or not before.sent or before.misses > 0,
         )

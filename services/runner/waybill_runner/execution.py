@@ -121,7 +121,11 @@ class Execution:
             raise gap
 
     async def _carry_withdrawals(self, withdrawals: Withdrawals) -> None:
-        await withdrawals.carry_all()
+        try:
+            await withdrawals.carry_all()
+        except GapError:
+            await self._reconcile_daily(CursorName.WITHDRAWALS_AUDIT)  # lookups by id may still work
+            raise
         await self._reconcile_daily(CursorName.WITHDRAWALS_AUDIT)
 
     async def _reconcile_daily(self, name: CursorName) -> None:
@@ -170,6 +174,7 @@ def _courier(
         has_audience=audience is not None,
         published_at=claim.publication.first_at.replace(microsecond=0),
         doubt_life=bench.settings.doubt_life.total_seconds(),
+        reshaped_at=claim.publication.reshaped_at,
     )
     planner = Planner(registry, fence, Intents(rule, destination, floor), decider, ends.source)
     book = AddressBook(registry, fence, audience, marketing) if audience else None

@@ -74,6 +74,8 @@ class Intents:
     def _exclusion(
         self, record: Record, receipt: Receipt | None, reason: str, given: Channels, holds: Channels
     ) -> Intent:
+        if holds and record.address and not _was_mailable(receipt):
+            return _sms_opt_out(record.address, NO_CHANNEL, holds)
         if receipt is None or not (receipt.sent and self._takes_removals):
             return Intent(Outcome.SKIPPED, reason=reason)
         return Intent(Outcome.SKIPPED, Kind.EXCLUSION, reason, _known_address(record, receipt), given, holds)
@@ -82,10 +84,20 @@ class Intents:
 def _without_consent(record: Record, receipt: Receipt | None, sms_hold: Channels) -> Intent:
     if "email" in record.withdrawn and record.address:
         return Intent(Outcome.WITHDRAWN, Kind.WITHDRAWAL, "opted out", record.address, holds=EMAIL | sms_hold)
-    if receipt is None or not receipt.sent:
+    if sms_hold and record.address and not _was_mailable(receipt):
+        return _sms_opt_out(record.address, NO_CHANNEL, sms_hold)
+    if receipt is None or not _was_mailable(receipt):
         return _NO_CONSENT if record.address else _NO_ADDRESS
     address = _known_address(record, receipt)
     return Intent(Outcome.WITHDRAWN, Kind.WITHDRAWAL, "consent is gone", address, holds=EMAIL | sms_hold)
+
+
+def _was_mailable(receipt: Receipt | None) -> bool:
+    return receipt is not None and "email" in receipt.granted
+
+
+def _sms_opt_out(address: str, given: Channels, holds: Channels) -> Intent:
+    return Intent(Outcome.WITHDRAWN, Kind.WITHDRAWAL, "opted out of SMS", address, given, holds)
 
 
 def _known_address(record: Record, receipt: Receipt) -> str | None:
@@ -98,12 +110,5 @@ def withdrawal_within(intent: Intent, receipt: Receipt | None) -> Intent | None:
     if intent.outcome in (Outcome.REFUSED, Outcome.WITHDRAWN, Outcome.DELETED):
         return intent
     if intent.holds and receipt and receipt.addresses:
-        return Intent(
-            Outcome.WITHDRAWN,
-            Kind.WITHDRAWAL,
-            "opted out of SMS",
-            receipt.addresses[0],
-            intent.given,
-            intent.holds,
-        )
+        return _sms_opt_out(receipt.addresses[0], intent.given, intent.holds)
     return None

@@ -8,7 +8,7 @@ import asyncio
 import secrets
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -80,11 +80,14 @@ class Jobs:
             return upserts, []
         return [one for one in upserts if one.write.id not in chosen], list(chosen.values())
 
-    async def start(self, changes: list[Change], checkpoint: Checkpoint | None) -> bool:
-        """Starts a job with as many of `changes` as fit in one, and says whether that was all."""
+    async def start(
+        self, changes: list[Change], checkpoint: Checkpoint | None, in_budget: Callable[[], bool]
+    ) -> bool:
+        """Starts a job with as many of `changes` as it and the budget take. Says whether that was all."""
         assert self._bulk is not None
-        whole = len(changes) <= self._bulk.maximum
-        changes = await self._introduced(changes[: self._bulk.maximum])
+        fitting = changes[: self._bulk.maximum]
+        ready, left_over = await self._introduced(fitting, in_budget)
+        whole, changes = len(fitting) == len(changes) and not left_over, ready
         if not changes:
             return whole
         content = encode(_Content(self._fence.run_id, checkpoint if whole else None, changes))
@@ -134,11 +137,16 @@ class Jobs:
         self._ledger.expect_recheck(time.time())  # the registry marks any record that changed meanwhile
         await self._close()
 
-    async def _introduced(self, changes: list[Change]) -> list[Change]:
-        """Sees to the contacts of an operational job first. Parks the writes whose contact is refused."""
+    async def _introduced(
+        self, changes: list[Change], in_budget: Callable[[], bool]
+    ) -> tuple[list[Change], bool]:
+        """Sees to the contacts of an operational job first, and parks the writes whose contact is refused.
+
+        Returns the writes that are ready, and whether the budget left any over.
+        """
         book = self._book
         if book is None or book.marketing:
-            return changes
+            return changes, False
         refusals: dict[str | None, str] = {}
 
         async def introduce(address: str | None) -> None:
@@ -147,16 +155,19 @@ class Jobs:
             except Refused as refusal:
                 refusals[address] = str(refusal)
 
-        addresses = list({change.address for change in changes})
-        for start in range(0, len(addresses), _INTRODUCTIONS_AT_ONCE):
-            group = map(introduce, addresses[start : start + _INTRODUCTIONS_AT_ONCE])
-            for outcome in await asyncio.gather(*group, return_exceptions=True):
+        waiting = list(dict.fromkeys(change.address for change in changes))
+        while waiting:
+            group, waiting = waiting[:_INTRODUCTIONS_AT_ONCE], waiting[_INTRODUCTIONS_AT_ONCE:]
+            for outcome in await asyncio.gather(*map(introduce, group), return_exceptions=True):
                 if outcome is not None:
                     raise outcome
+            if not in_budget():
+                break
         refused = [change for change in changes if change.address in refusals][: self._ledger.refusals_left()]
         await self._ledger.refuse(refused, {change.write.id: refusals[change.address] for change in refused})
         self._ledger.check_refusals()
-        return [change for change in changes if change.address not in refusals]
+        unready = {*refusals, *waiting}
+        return [change for change in changes if change.address not in unready], bool(waiting)
 
     async def _contested(self, changes: Sequence[Change]) -> set[str]:
         addresses = [change.address for change in changes if change.address]

@@ -14,9 +14,11 @@ from msgspec.structs import replace
 
 from waybill.clock import SECOND
 from waybill.failures import Failure, RunError
+from waybill.models.progress import Walk
 from waybill_connectors import Page, Record, Scan, Source, Throttled
 from waybill_runner.control import Control
 from waybill_runner.planning import Batch
+from waybill_runner.silence import counts_in, scan_of
 
 T = TypeVar("T")
 
@@ -38,21 +40,12 @@ class Pace:
 
 
 class Reader:
-    """`positions` always names the place just after the last batch that was handed out."""
+    """`walk` always stands just after the last batch that was handed out."""
 
-    def __init__(
-        self,
-        source: Source[Any, Any],
-        scan: Scan,
-        positions: Sequence[tuple[str | None, str | None]],
-        counts: Callable[[Record], bool],
-        pace: Pace,
-    ) -> None:
-        self._source, self._scan, self._counts, self.pace = source, scan, counts, pace
-        self.positions = dict(positions)
-        self.seen = 0
-        """Distinct records handed out for which `counts` holds."""
-        self._unread = deque(positions)
+    def __init__(self, source: Source[Any, Any], walk: Walk, pace: Pace) -> None:
+        self._source, self._scan, self.walk, self.pace = source, scan_of(walk), walk, pace
+        self._positions, self._seen = dict(walk.positions), walk.seen
+        self._unread = deque(walk.positions)
         self._pages: asyncio.Queue[tuple[str | None, Page] | Exception] = asyncio.Queue(pace.pages_ahead)
         self._error: Exception | None = None
         self._recent: tuple[set[str], set[str]] = set(), set()
@@ -76,7 +69,7 @@ class Reader:
         """Pages that came whole before an error are handed out first; the next call raises it."""
         records: list[Record] = []
         fill_until: float | None = None
-        while self.positions and self._error is None and len(records) < self.pace.size:
+        while self._positions and self._error is None and len(records) < self.pace.size:
             try:
                 async with asyncio.timeout_at(fill_until if self._pages.empty() else None):
                     item = await self._pages.get()
@@ -89,13 +82,15 @@ class Reader:
                 fill_until = fill_until or asyncio.get_running_loop().time() + self.pace.fill.total_seconds()
         if self._error and fill_until is None:
             raise self._error
+        moved = {"positions": list(self._positions.items()), "seen": self._seen}
+        self.walk = self.walk.model_copy(update={**moved, "empty": self.walk.empty and not records})
         return records
 
     def _take(self, part: str | None, page: Page) -> list[Record]:
         if page.next is None:
-            del self.positions[part]
+            del self._positions[part]
         else:
-            self.positions[part] = page.next
+            self._positions[part] = page.next
         older, newer = self._recent
         fresh = {
             record.id: record for record in page.records if record.id not in newer and record.id not in older
@@ -103,7 +98,7 @@ class Reader:
         newer.update(fresh)
         if len(newer) > _REMEMBERED_IDS:
             self._recent = newer, set()
-        self.seen += sum(map(self._counts, fresh.values()))
+        self._seen += sum(counts_in(self.walk, record) for record in fresh.values())
         self._barren_pages = 0 if fresh or page.next is None else self._barren_pages + 1
         if self._barren_pages > _BARREN_PAGES_MAX:
             raise RunError(

@@ -12,6 +12,7 @@ from waybill.failures import Failure, RunError
 from waybill.models.progress import Audit, Cursor, CursorName
 from waybill.models.receipt import Outcome
 from waybill.policy.schedule import Interval
+from waybill_runner.cursors import past_gap
 from waybill_runner.planning import Batch
 from waybill_runner.reading import fetch
 from waybill_runner.walking import Walker
@@ -57,7 +58,8 @@ class Reconciler:
         audit = cursors[name].audit or Audit(listed_until=clock.now())
         for held in _FREES.get(name, ()):
             if cursors[held].gap:
-                await cursors.advance(held, cursors.past_gap(cursors[held], audit.listed_until))
+                freed = past_gap(cursors[held], audit.listed_until, cursors[name].generation)
+                await cursors.advance(held, freed)
         if not walker.source.events:
             audit = await self._audit(audit)
         unusual = is_unusual(audit.vanished_count, audit.known) and not self.allow_removal

@@ -10,8 +10,9 @@ from waybill.clock import MINUTE, SECOND
 from waybill.models.progress import Audit, Cursor, CursorName, Gap, Stage, Walk
 from waybill.registry import Wait
 from waybill.settings import Settings
-from waybill_connectors import Probe, Scan, Source
+from waybill_connectors import Probe, Source
 from waybill_runner.control import Control, Stop
+from waybill_runner.counting import counted_walk, read_checked
 from waybill_runner.courier import Courier
 from waybill_runner.cursors import Cursors
 from waybill_runner.jobs import Checkpoint
@@ -19,7 +20,7 @@ from waybill_runner.meter import Meter
 from waybill_runner.planning import Batch
 from waybill_runner.reading import Pace, Reader
 from waybill_runner.room import RETRY_SECONDS, Room
-from waybill_runner.silence import GapError, counts_in, proven_quiet, read_again, scan_of
+from waybill_runner.silence import GapError, proven_quiet
 
 _SMALL_BATCH = 1000
 _LARGE_FROM = 2000
@@ -49,31 +50,22 @@ class Walker:
             async with self.control.interruptible():
                 probe = await self.source.probe()
                 walk = await self._begin(name, cursor, probe)
-        while True:
-            walk = await self._read(name, cursor, walk)
-            counted = walk.expected if walk.seen >= walk.expected else await self._count(walk)
-            if walk.seen >= min(walk.expected, counted):
-                return await self._end(name, cursor, walk, probe)
-            if (again := read_again(walk, counted)) is None:
-                raise await self._hold(name, cursor, walk, counted)
-            walk = again
+        walk, gap = await read_checked(self.source, walk, partial(self._read, name, cursor))
+        if gap:
+            raise await self._hold(name, cursor, gap)
+        await self._end(name, cursor, walk, probe)
 
     async def _read(self, name: CursorName, cursor: Cursor, walk: Walk) -> Walk:
         walked_before = cursor.ended_at is not None and cursor.ended_at > self.run_created_at
         recount = walk.stage is Stage.FIRST and name is not CursorName.RECONCILE and not walked_before
-        seen_before = walk.seen
         pace = self._pace(name, large=walk.expected - walk.seen >= _LARGE_FROM)
-        async with Reader(
-            self.source, scan_of(walk), walk.positions, partial(counts_in, walk), pace
-        ) as reader:
-            while reader.positions:
+        async with Reader(self.source, walk, pace) as reader:
+            while reader.walk.positions:
                 async with self.control.interruptible():
                     records = await reader.batch()
-                moved = {"positions": list(reader.positions.items()), "seen": seen_before + reader.seen}
-                walk = walk.model_copy(update={**moved, "empty": walk.empty and not records})
-                checkpoint = Checkpoint(name, cursor.model_copy(update={"walk": walk}))
+                checkpoint = Checkpoint(name, cursor.model_copy(update={"walk": reader.walk}))
                 await self.courier.deliver(Batch(records, recount=recount), checkpoint)
-                if not reader.positions:
+                if not reader.walk.positions:
                     break
                 # A crash above reads the batch again. Advancing first would lose it.
                 await self.cursors.advance(name, checkpoint.cursor)
@@ -83,34 +75,26 @@ class Walker:
                 if len(records) >= reader.pace.size:
                     reader.pace = self._pace(name, large=True)
                 del records
-        return walk
+        return reader.walk
 
     async def _begin(self, name: CursorName, cursor: Cursor, probe: Probe) -> Walk:
         whole = name in _RECONCILING or cursor.generation != self.cursors.generation or cursor.since is None
         since = self.floor if whole else cursor.since
         if since is None:
             await self.source.require_history()
-        began = probe.now.replace(microsecond=0)
-        walk = Walk(
+        walk = await counted_walk(
+            self.source,
+            probe,
+            since,
+            index_lag=self.settings.index_lag,
             generation=self.cursors.generation,
-            since=since,
-            began=began,
-            checked_until=(began - self.settings.index_lag).replace(microsecond=0),
-            expected=0,
-            by_id=since is None or name in _RECONCILING,
-            positions=[(None, None)],
+            by_id=name in _RECONCILING,
         )
-        expected = await self._count(walk)
         if name is not CursorName.RECONCILE:
-            self.meter.expected = expected
-        parts = await self.source.split(_PARTS) if walk.by_id and expected >= _LARGE_FROM else []
-        positions = [(part, None) for part in parts] or walk.positions
-        return walk.model_copy(update={"expected": expected, "positions": positions})
-
-    async def _count(self, walk: Walk) -> int:
-        if walk.since and walk.since >= walk.checked_until:
-            return 0
-        return await self.source.count(Scan(walk.since, walk.checked_until))
+            self.meter.expected = walk.expected
+        if walk.by_id and walk.expected >= _LARGE_FROM and (parts := await self.source.split(_PARTS)):
+            return walk.model_copy(update={"positions": [(part, None) for part in parts]})
+        return walk
 
     async def _end(self, name: CursorName, cursor: Cursor, walk: Walk, probe: Probe | None) -> None:
         empty = probe if walk.empty else None
@@ -144,12 +128,11 @@ class Walker:
             settled=walk.checked_until,
         )
 
-    async def _hold(self, name: CursorName, cursor: Cursor, walk: Walk, counted: int) -> GapError:
-        now = clock.now()
-        found_at = cursor.gap.found_at if cursor.gap else now
-        gap = Gap(expected=counted, seen=walk.seen, until=walk.checked_until, found_at=found_at)
+    async def _hold(self, name: CursorName, cursor: Cursor, gap: Gap) -> GapError:
+        if cursor.gap:
+            gap = gap.model_copy(update={"found_at": cursor.gap.found_at})
         # A reconciliation always starts from the beginning, so it has no position for a gap to hold.
-        held = {"walk": None, "ended_at": now, "gap": None if name in _RECONCILING else gap}
+        held = {"walk": None, "ended_at": clock.now(), "gap": None if name in _RECONCILING else gap}
         await self.cursors.advance(name, cursor.model_copy(update=held))
         self.meter.headway = False
         return GapError(gap)

@@ -4,26 +4,30 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import partial
 
 import structlog
 
 from waybill import clock
 from waybill.clock import MINUTE, SECOND
 from waybill.failures import RunError
-from waybill.models.progress import CursorName, Walk
+from waybill.models.progress import Cursor, CursorName, Walk
 from waybill.registry import Claim
 from waybill.settings import Settings
-from waybill_connectors import Scan, Throttled
+from waybill_connectors import Throttled
 from waybill_runner.control import Stop
+from waybill_runner.counting import counted_walk, read_checked
 from waybill_runner.courier import Courier
 from waybill_runner.cursors import Cursors
 from waybill_runner.planning import Batch
-from waybill_runner.reading import read_page
+from waybill_runner.reading import Pace, Reader
+from waybill_runner.silence import GapError
 
 log = structlog.get_logger()
 
 _MANUAL_INTERVAL = 15 * MINUTE
+_PAGE_BY_PAGE = Pace(1, timedelta(), pages_ahead=1, patient=True)
 _COMPLETE = (CursorName.WITHDRAWALS, CursorName.SCHEDULED, CursorName.MANUAL, CursorName.FULL)
 
 
@@ -89,22 +93,33 @@ class Withdrawals:
         self._set_due(clock.now())
 
     async def _pass(self, name: CursorName, since: datetime | None) -> None:
-        source, control, cursor = self.courier.source, self.courier.control, self.cursors[name]
-        walk = cursor.walk
+        """Raises GapError if the source stays short. Like any walk, it passes only what it can vouch for."""
+        source, cursor = self.courier.source, self.cursors[name]
+        walk, doubtful = cursor.walk, False
         if walk is None or (since and since > walk.began):
-            began = (await source.probe()).now.replace(microsecond=0)
-            window = {"since": since, "began": began, "checked_until": began, "by_id": since is None}
-            walk = Walk(generation=0, expected=0, positions=[(None, None)], **window)
-        while walk.positions:
-            async with control.interruptible():
-                page = await read_page(source, Scan(walk.since, by_id=walk.by_id), walk.positions[0][1], True)
-            await self.courier.deliver(Batch(page.records, withdrawals_only=True))
-            walk = walk.model_copy(update={"positions": [(None, page.next)] if page.next else []})
-            if walk.positions:
-                await self.cursors.advance(name, cursor.model_copy(update={"walk": walk}))
-                self.courier.meter.progress(headway=False)
-                control.check_slice()
+            probe = await source.probe()
+            doubtful = probe.newest is None or since is None or probe.newest.updated_at >= since
+            lag = self.settings.index_lag
+            walk = await counted_walk(source, probe, since, index_lag=lag, generation=0, by_id=False)
+        walk, gap = await read_checked(source, walk, partial(self._read, name, cursor))
         await self.courier.recheck(withdrawals_only=True)
-        reached = (walk.began - self.settings.overlap).replace(microsecond=0)
-        ended = {"walk": None, "since": max(reached, cursor.since or reached), "ended_at": clock.now()}
+        ended = {"walk": None, "ended_at": clock.now()}
+        if not (gap or (walk.empty and doubtful)):
+            reached = (walk.began - self.settings.overlap).replace(microsecond=0)
+            ended["since"] = max(reached, cursor.since or reached)
         await self.cursors.advance(name, cursor.model_copy(update=ended))
+        if gap:
+            raise GapError(gap)
+
+    async def _read(self, name: CursorName, cursor: Cursor, walk: Walk) -> Walk:
+        control = self.courier.control
+        async with Reader(self.courier.source, walk, _PAGE_BY_PAGE) as reader:
+            while reader.walk.positions:
+                async with control.interruptible():
+                    records = await reader.batch()
+                await self.courier.deliver(Batch(records, withdrawals_only=True))
+                if reader.walk.positions:
+                    await self.cursors.advance(name, cursor.model_copy(update={"walk": reader.walk}))
+                    self.courier.meter.progress(headway=False)
+                    control.check_slice()
+        return reader.walk

@@ -112,6 +112,8 @@ class Worker:
             ending = Wait(throttled.wait, "waiting for a rate limit", throttled.by_vendor)
         except RunError as error:
             ending = Failed(error.failure, error.detail, error.retry_after)
+        except RedisError:  # from a connector, which keeps rate budgets and tokens there
+            ending = Failed(Failure.LEASE_UNAVAILABLE)
         except RegistryUnavailableError:
             raise
         except Exception as error:

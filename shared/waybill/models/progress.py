@@ -50,6 +50,8 @@ class Gap(Model):
     expected: int
     seen: int
     until: datetime
+    generation: int
+    """That of the walk that found it."""
     found_at: datetime
 
 

@@ -111,6 +111,12 @@ class Condition(Sparse):
     among: Choices | None = Field(None, alias="in")
     outside: Choices | None = Field(None, alias="not")
 
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if self.among is None and self.outside is None:
+            raise ValueError('write a value, a list, {in: ...} or {not: ...}; "" matches an empty field')
+        return self
+
 
 def _shorthand(key: str, full: type) -> BeforeValidator:
     return BeforeValidator(

@@ -74,7 +74,9 @@ class Publication(Binding):
     carries_consent: bool
     often_empty: bool
     first_at: datetime
-    """When the sync was first published."""
+    """When the sync was first published with this source and destination."""
+    reshaped_at: datetime | None = None
+    """When `shape` last changed since."""
     at: datetime
     by: str
 

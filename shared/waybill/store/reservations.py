@@ -37,7 +37,7 @@ class Reservations(Table[Reservation]):
     async def delete(self, id: str) -> None:
         await self._documents.delete({"_id": id})
 
-    async def delete_all(self, sync_id: str) -> None:
+    async def delete_of(self, sync_id: str) -> None:
         await self._documents.delete_many({"sync_id": sync_id})
 
     async def _of(self, sync_ids: list[str]) -> list[list[Reservation]]:

@@ -1,6 +1,8 @@
 """A single write lands whole or says what it lost, and never makes anyone mailable again."""
 
 import asyncio
+import json
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -200,3 +202,21 @@ async def test_a_write_holds_only_while_attributes_and_list_agree(crm, contacts)
     await stream.write([write])
     crm.contacts[ADA].list_ids.clear()
     assert not await stream.holds(write)
+
+
+@pytest.mark.parametrize("code", ["duplicate_parameter", "invalid_parameter"])
+async def test_an_address_that_another_contact_holds_is_one_conflict_under_either_code(crm, contacts, code):
+    crm.refused.add(ADA)
+    stream = contacts()
+    context, send = stream.connector.context, stream.connector.context.request
+    clash = {"code": code, "message": "Unable to update contact, email is already associated with another"}
+
+    async def reworded(*arguments, **options):
+        reply = await send(*arguments, **options)
+        return replace(reply, body=json.dumps(clash).encode()) if reply.status == 400 else reply
+
+    context.request = reworded
+
+    with pytest.raises(Refused, match="belongs to another contact"):
+        await stream.write([person(FIRSTNAME="Ada")])
+    assert (crm.calls["contacts.upsert"], crm.writes) == (1, [])

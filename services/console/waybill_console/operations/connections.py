@@ -13,7 +13,7 @@ from waybill_console.operations.previews import PreviewOperations
 from waybill_console.problems import hint
 from waybill_console.requests import ConnectionRequest, Page, RenewRequest
 from waybill_console.roles import Caller, Role, needs
-from waybill_console.syncfile import check_connection
+from waybill_console.syncfile import check_connection, secret_keys
 from waybill_console.views.base import Done
 from waybill_console.views.connections import (
     ConnectionChanged,
@@ -51,7 +51,7 @@ class ConnectionOperations(ApplyOperations, PreviewOperations):
         """Replaces secrets and keeps the rest. Publications stand as long as the account is the same."""
         connection = await self._connection(caller, name)
         settings = await self._settings_of(connection)
-        held = _secrets(connection, settings)
+        _, held = _divided(connection, settings)
         problems = [
             Problem(path=("secrets", key), message=f"{name} has no such secret; {hint(key, held)}")
             for key in request.secrets
@@ -103,16 +103,14 @@ class ConnectionOperations(ApplyOperations, PreviewOperations):
         return open_settings(await self._store.workspaces.vault(connection.workspace), connection)
 
     async def _connection_view(self, connection: Connection) -> ConnectionView:
-        settings = await self._settings_of(connection)
-        secrets = _secrets(connection, settings)
-        public = {key: value for key, value in settings.items() if key not in secrets}
+        public, secrets = _divided(connection, await self._settings_of(connection))
         return ConnectionView.model_validate(dict(connection) | {"settings": public, "secrets": secrets})
 
 
-def _secrets(connection: Connection, settings: dict[str, Any]) -> list[str]:
-    """Whatever the connector cannot vouch for as public counts as secret."""
+def _divided(connection: Connection, settings: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """What may be shown, and the names of the secrets. What the connector cannot vouch for is secret."""
     try:
-        public = check_connection({**settings, "type": connection.type}).settings.public()
+        checked = check_connection({**settings, "type": connection.type}).settings
     except Refusal:
-        public = {}
-    return [key for key in settings if key not in public]
+        return {}, list(settings)
+    return checked.public(), [key for key in secret_keys(type(checked)) if key in settings]

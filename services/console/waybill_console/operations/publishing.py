@@ -122,12 +122,17 @@ def _pending(sync: Sync) -> Approval:
 def _published(sync: Sync, report: Report, by: str) -> dict[str, object]:
     binding, last, now = report.binding, sync.publication, clock.now()
     assert binding is not None
+    reshaped = last is not None and last.shape != binding.shape
+    first_at, reshaped_at = now, None
+    if last and last.ledger(sync.nonce) == binding.ledger(sync.nonce):
+        first_at, reshaped_at = last.first_at, now if reshaped else last.reshaped_at
     publication = Publication(
         **dict(binding),
-        generation=last.generation + (last.shape != binding.shape) if last else 1,
+        generation=last.generation + reshaped if last else 1,
         carries_consent=report.carries_consent,
         often_empty=report.often_empty,
-        first_at=last.first_at if last else now,
+        first_at=first_at,
+        reshaped_at=reshaped_at,
         at=now,
         by=by,
     )

@@ -77,7 +77,9 @@ class SyncOperations(Operations):
                 await store.runs.cancel(run.id, now)
             if sync.publication:
                 await store.retired.retire(sync.publication.ledger(sync.nonce), now)
-            await asyncio.gather(store.runs.delete_of(sync.id), store.previews.delete_of(sync.id))
+            await asyncio.gather(
+                *(table.delete_of(sync.id) for table in (store.runs, store.previews, store.reservations))
+            )
             if await store.syncs.delete_if_unchanged(sync):
                 await self._record(caller, "sync.delete", name)
                 return Done(message=f"Deleted {name}. What it delivered stays at the destination.")

@@ -1,0 +1,75 @@
+"""What a runner does by itself, with stand-ins for Redis, the registry and the source."""
+
+import asyncio
+from datetime import timedelta
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
+import pytest
+
+from tests.monitor.world import published
+from waybill import clock
+from waybill.failures import RunError
+from waybill.models.progress import CursorName, Walk
+from waybill.models.run import Run, Trigger
+from waybill.settings import Settings
+from waybill_connectors import Page, Record
+from waybill_runner.control import Control
+from waybill_runner.cursors import Cursors
+from waybill_runner.meter import Meter
+from waybill_runner.reading import Pace, Reader
+
+
+@pytest.fixture
+def work():
+    sync = published()
+    run, fence = Run.of(sync, Trigger.MANUAL, clock.now()), SimpleNamespace(ledger="l")
+    claim = SimpleNamespace(
+        run=run, fence=fence, publication=sync.publication, cursors={}, gap_accepted_at=None
+    )
+    leases, registry, meter = AsyncMock(), AsyncMock(), Meter(run)
+    registry.report.return_value = False
+    bench = SimpleNamespace(settings=Settings(lease_life="15ms"), leases=leases, registry=registry)
+    control = Control(bench, claim, "lease", meter)
+    cursors = Cursors(registry, claim, control)
+    return SimpleNamespace(**vars(bench), meter=meter, control=control, cursors=cursors)
+
+
+async def test_a_lease_is_renewed_only_while_the_run_makes_progress(work):
+    async def rounds(count):
+        wanted = work.registry.report.await_count + count
+        while work.registry.report.await_count < wanted:
+            await asyncio.sleep(0.005)
+
+    async with work.control.watching():
+        await rounds(3)
+        assert work.leases.renew.await_count == 0
+        work.meter.progress(headway=True)
+        await rounds(5)
+        assert work.leases.renew.await_count == 1
+
+
+async def test_a_run_without_its_lease_moves_no_cursor(work):
+    work.leases.holds.return_value = False
+
+    with pytest.raises(RunError, match="lost its lease"):
+        await work.cursors.advance(CursorName.MANUAL, work.cursors[CursorName.MANUAL])
+
+    work.registry.advance.assert_not_awaited()
+
+
+async def test_a_source_is_read_only_a_few_pages_ahead_however_large_it_is():
+    async def read(scan, position):
+        await asyncio.sleep(0)
+        number = str(int(position or 0) + 1)
+        return Page([Record(number, clock.now(), {})], number)
+
+    source = SimpleNamespace(read=AsyncMock(side_effect=read))
+    window = {"since": None, "began": clock.now(), "checked_until": clock.now()}
+    walk = Walk(generation=1, expected=0, by_id=True, positions=[(None, None)], **window)
+    async with Reader(source, walk, Pace(1, timedelta(), pages_ahead=2)) as reader:
+        assert len(await reader.batch()) == 1
+        for _ in range(100):
+            await asyncio.sleep(0)
+
+    assert source.read.await_count == 4  # one handed out, two waiting, and one in hand
