@@ -1,5 +1,6 @@
 """What customers and orders share: a walk misses no record, always ends, and can resume hours later."""
 
+import asyncio
 import re
 import time
 from abc import abstractmethod
@@ -156,8 +157,8 @@ class Listing(Source["Shopify", OptionsT], Generic[OptionsT, NodeT]):
     async def split(self, parts: int) -> list[str]:
         if parts < 2:
             return []
-        ends = [(await self._list([], "ID", first=1, reverse=last)).value.nodes for last in (False, True)]
-        ids = [_id(record) for nodes in ends for record in await self.records(nodes)]
+        ends = await asyncio.gather(*(self._list([], "ID", first=1, reverse=last) for last in (False, True)))
+        ids = [_id(record) for end in ends for record in await self.records(end.value.nodes)]
         if len(ids) < 2 or ids[0] >= ids[1]:
             return []
         cuts = sorted({ids[0] + (ids[1] - ids[0]) * step // parts for step in range(1, parts)})

@@ -132,11 +132,15 @@ class Courier:
             return await self.ledger.settle(plan)
         reservation = secrets.token_hex(10)
         receipts = [change.receipt for change in [*plan.removals, *upserts]]
-        await asyncio.gather(
-            self.registry.reserve(self.fence, reservation, receipts), self.ledger.settle(plan)
-        )
         sending = Sending(self.destination, self.book, self.ledger, self._may_send)
-        await sending.send(plan.removals, upserts)
+        settling = asyncio.create_task(self.ledger.settle(plan))
+        try:
+            await self.registry.reserve(self.fence, reservation, receipts)
+            if self.book:
+                await settling  # first, since a change of address may mark those receipts to be checked again
+            await sending.send(plan.removals, upserts)
+        finally:
+            await settling
         # A crash above leaves the reservation, and the next owner takes what has no receipt as in doubt.
         await self.registry.release(self.fence, reservation)
         if sending.error:

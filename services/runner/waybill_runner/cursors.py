@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from waybill.clock import HOUR
 from waybill.models.progress import Cursor, CursorName
 from waybill.registry import Claim, Registry
 from waybill_runner.control import Control
@@ -38,3 +39,10 @@ def past_gap(cursor: Cursor, until: datetime, generation: int) -> Cursor:
     """`generation` is that of the walk which covered the gap, so a later publication still gets its own."""
     since = max(until, cursor.since or until)
     return cursor.model_copy(update={"since": since, "generation": generation, "gap": None, "walk": None})
+
+
+def only_time_passed(stored: Cursor, moved: Cursor) -> bool:
+    """Whether an empty walk may leave the cursor unwritten. The next then covers the same empty stretch."""
+    if stored.ended_at is None or moved.ended_at is None or moved.ended_at - stored.ended_at >= HOUR:
+        return False
+    return moved.model_copy(update={"since": stored.since, "ended_at": stored.ended_at}) == stored

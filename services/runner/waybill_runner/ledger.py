@@ -20,6 +20,8 @@ from waybill_runner.planning import COUNTED_AS, Plan
 _Receipts = tuple[list[Receipt], list[Receipt]]
 """New ones and known ones."""
 _AT_ONCE = 2000
+_SHARED_BELOW = 100
+"""Lanes with few receipts share one call. Those with many go side by side, and so use more of MongoDB."""
 _DOUBTS = Metric(
     "waybill_writes_in_doubt", "Writes that were sent, or may have been, and were not confirmed."
 )
@@ -32,7 +34,6 @@ class Ledger:
     def __init__(self, registry: Registry, claim: Claim, decider: Decider, meter: Meter) -> None:
         self._registry, self._fence, self._decider, self._meter = registry, claim.fence, decider, meter
         self._replay = claim.run.replays is not None
-        # Lanes that finish together share one call.
         self._complete: Batcher[_Receipts, None] = Batcher(self._complete_all)
         self.recheck_at = claim.recheck_at
         """When the first receipt is due to be checked again, as far as this run knows."""
@@ -53,7 +54,8 @@ class Ledger:
         """Stores the receipts that need no write."""
         for outcome, records in plan.settled.items():
             self._meter.count(outcome, records)
-        await self._complete((plan.new, plan.known))
+        if plan.new or plan.known:
+            await self._complete((plan.new, plan.known))
 
     async def confirm(
         self, changes: Sequence[Change], notes: Mapping[str, str], *, counted: bool = True
@@ -91,7 +93,10 @@ class Ledger:
             (new if change.new else known).append(receipt)
             if receipt.recheck_at is not None:
                 self.expect_recheck(receipt.recheck_at)
-        await self._complete((new, known))
+        if len(changes) < _SHARED_BELOW:
+            await self._complete((new, known))
+        else:
+            await self._complete_all([(new, known)])
 
     async def _complete_all(self, groups: list[_Receipts]) -> list[None]:
         new, known = ([receipt for group in kind for receipt in group] for kind in zip(*groups, strict=True))

@@ -14,7 +14,7 @@ from waybill_connectors import Probe, Source
 from waybill_runner.control import Control, Stop
 from waybill_runner.counting import counted_walk, read_checked
 from waybill_runner.courier import Courier
-from waybill_runner.cursors import Cursors
+from waybill_runner.cursors import Cursors, only_time_passed
 from waybill_runner.jobs import Checkpoint
 from waybill_runner.meter import Meter
 from waybill_runner.planning import Batch
@@ -110,14 +110,19 @@ class Walker:
             reached = (walk.began - self.settings.overlap).replace(microsecond=0)
             since = max(instant for instant in (reached, cursor.since, self.floor) if instant)
             ended |= {"since": since, "generation": walk.generation, "unproven": 0, "awaited": None}
+            ended["quiet_at"] = empty and _mark(empty)
         if name in _RECONCILING:
             ended["audit"] = Audit(listed_until=walk.checked_until)
         had_records = cursor.had_records or not walk.empty
-        await self.cursors.advance(name, cursor.model_copy(update={**ended, "had_records": had_records}))
+        moved = cursor.model_copy(update={**ended, "had_records": had_records})
+        if not (walk.empty and only_time_passed(self.cursors[name], moved)):
+            await self.cursors.advance(name, moved)
         self.meter.headway = False  # whatever comes next has yet to show its own
 
     async def _proven(self, cursor: Cursor, walk: Walk, probe: Probe) -> bool | None:
         courier, newest = self.courier, probe.newest
+        if newest and _mark(probe) == cursor.quiet_at:
+            return True
         receipts = await courier.registry.lookup(courier.fence, [newest.id]) if newest else []
         return proven_quiet(
             newest,
@@ -151,3 +156,7 @@ class Walker:
         if large and bulk:
             raise Stop(Wait(RETRY_SECONDS * SECOND, "waiting for a runner with room for a backfill"))
         return Pace(_LARGE_FROM if bulk else _SMALL_BATCH, fill)
+
+
+def _mark(probe: Probe) -> tuple[str, datetime] | None:
+    return (probe.newest.id, probe.newest.updated_at) if probe.newest else None

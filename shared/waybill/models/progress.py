@@ -81,8 +81,10 @@ class Cursor(Model):
     """Empty walks in a row that the source's newest record did not bear out."""
     awaited: datetime | None = None
     """The `updated_at` of the first record that a probe showed and no walk has given since."""
+    quiet_at: tuple[str, datetime] | None = None
+    """The id and `updated_at` of the newest record that last proved a walk quiet."""
     ended_at: datetime | None = None
-    """When the last walk ended, by our clock."""
+    """When the last walk that was stored ended, by our clock."""
 
 
 class Progress(Document):

@@ -191,7 +191,7 @@ class Collection:
     async def upsert_many(self, replacements: Sequence[tuple[Doc, Doc]]) -> list[int]:
         """Takes pairs of a query that names an `_id` and a document. Returns where the query did not hold."""
         return await self._bulk(
-            [ReplaceOne(query, document, upsert=True) for query, document in replacements]
+            [ReplaceOne(query, document, upsert=True, hint="_id_") for query, document in replacements]
         )
 
     async def _bulk(self, operations: Sequence[Operation]) -> list[int]:

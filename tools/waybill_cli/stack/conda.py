@@ -20,7 +20,8 @@ def emulator(prefix: Path) -> list[str]:
     """What goes before a program from `prefix` on a command line."""
     if not EMULATED:
         return []
-    return [QEMU, "-cpu", "max", "-L", str(prefix / "x86_64-conda-linux-gnu/sysroot")]
+    # Without ERMS, glibc avoids a way of copying memory that qemu is slow at.
+    return [QEMU, "-cpu", "max,-erms", "-L", str(prefix / "x86_64-conda-linux-gnu/sysroot")]
 
 
 async def fetch(

@@ -134,7 +134,7 @@ class MongoDB(Server):
         self.command = [
             *command,
             *("--bind_ip", HOST, "--port", str(self.port), "--nounixsocket", "--quiet"),
-            *("--dbpath", folder.subfolder("mongodb/data"), "--wiredTigerCacheSizeGB", "0.5"),
+            *("--dbpath", folder.subfolder("mongodb/data"), "--wiredTigerCacheSizeGB", "2"),
             *("--replSet", "waybill", "--oplogSize", "128", "--keyFile", key_file),
             *("--setParameter", "diagnosticDataCollectionEnabled=false"),
             *("--setParameter", "shutdownTimeoutMillisForSignaledShutdown=0"),

@@ -6,6 +6,7 @@ from typing import Any
 
 from prometheus_client import Counter
 
+from waybill.batching import Batcher
 from waybill.failures import Failure
 from waybill.models.run import Counts, Mode, Moment, Run, Status
 from waybill.policy.staleness import is_success
@@ -27,9 +28,7 @@ class Lifecycle(Table[Run]):
     def __init__(self, database: Database, retention: timedelta) -> None:
         super().__init__(database)
         self._retention = retention
-
-    async def open_of(self, sync_id: str) -> Run | None:
-        return next(iter(await self._find({"sync_id": sync_id, "open": True})), None)
+        self.open_of: Batcher[str, Run | None] = Batcher(self._open_of)
 
     async def running(self) -> list[Run]:
         return await self._find({"open": True, "status": Status.RUNNING})
@@ -103,6 +102,10 @@ class Lifecycle(Table[Run]):
             if changed:
                 return changed
         return run
+
+    async def _open_of(self, sync_ids: list[str]) -> list[Run | None]:
+        found = {run.sync_id: run for run in await self._find({"sync_id": {"$in": sync_ids}, "open": True})}
+        return [found.get(sync_id) for sync_id in sync_ids]
 
     async def _change(self, run: Run, changes: Doc) -> Run | None:
         return run.model_copy(update=changes) if await self._set(_unchanged(run), changes) else None
