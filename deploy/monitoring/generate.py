@@ -132,14 +132,14 @@ FLEET = {
             "CPU of the busiest replica",
             {
                 "{{service}}": "max by (service) "
-                f'(rate(process_cpu_seconds_total{{{OURS}, job="waybill"}}[$__rate_interval]))'
+                f'(rate(waybill_process_cpu_seconds_total{{{OURS}, job="waybill"}}[$__rate_interval]))'
             },
             "percentunit",
             "A process can use about one core.",
         ),
         Panel(
             "Memory of the largest replica",
-            {"{{service}}": fleet("process_resident_memory_bytes", 'job="waybill"', by="service")},
+            {"{{service}}": fleet("waybill_process_resident_memory_bytes", 'job="waybill"', by="service")},
             "bytes",
         ),
         Panel("Registry, p95", {"{{call}}": quantile(0.95, "waybill_registry_call_seconds", "call")}, "s"),

@@ -15,7 +15,17 @@ from typing import Any
 import structlog
 import uvloop
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    GC_COLLECTOR,
+    PLATFORM_COLLECTOR,
+    PROCESS_COLLECTOR,
+    REGISTRY,
+    Counter,
+    Gauge,
+    ProcessCollector,
+    generate_latest,
+)
 
 from waybill import logs
 from waybill.settings import Settings, SettingsError
@@ -32,6 +42,11 @@ _CHORE_DONE = Gauge(
     "waybill_chore_done_timestamp_seconds", "When a periodic chore last succeeded.", ["chore"]
 )
 _CHORE_FAILURES = Counter("waybill_chore_failures", "Rounds of a periodic chore that failed.", ["chore"])
+
+# Every metric's name starts with waybill_, and those of the library's own collectors do not.
+for _collector in (GC_COLLECTOR, PLATFORM_COLLECTOR, PROCESS_COLLECTOR):
+    REGISTRY.unregister(_collector)
+ProcessCollector(namespace="waybill")
 
 
 class Service:

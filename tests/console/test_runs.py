@@ -27,7 +27,7 @@ async def test_a_run_is_of_the_kind_that_was_asked_for(live):
         await live.post(f"/runs/{(await live.post(RUN, request))['id']}/cancel")
     [full] = await live.get(f"{RUN}s", limit=1)
     [test] = await live.get(f"{RUN}s", after=full["id"])
-    assert [(run["trigger"], run["mode"]) for run in (full, test)] == [("manual", "full"), ("test", "sample")]
+    assert [(run["trigger"], run["mode"]) for run in (full, test)] == [("manual", "full"), ("test", "test")]
     assert (await live.store.runs.get(full["id"])).allow_removal
 
 
@@ -72,7 +72,7 @@ async def test_bulk_commands_touch_only_the_entries_that_match(live):
     assert (await live.post("/bulk/discard", {"failure": "node_failed"}))["count"] == 1
     assert (await live.post("/bulk/replay", {"since": "2999-01-01T00:00:00Z"}))["count"] == 0
     assert (await live.post("/bulk/replay", {"sync": "newsletter"}))["count"] == 1
-    assert [(one["id"], one["replay_requested"]) for one in await live.get("/dlq")] == [(older.id, True)]
+    assert [(one["id"], one["state"]) for one in await live.get("/dlq")] == [(older.id, "replay_requested")]
 
 
 async def test_the_overview_shows_what_is_stuck(live):

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import promql_parser
 import pytest
 import yaml
-from prometheus_client import REGISTRY
+from prometheus_client import REGISTRY, ProcessCollector
 from prometheus_client.metrics import MetricWrapperBase
 
 from deploy.monitoring import generate
@@ -33,11 +33,13 @@ def labels_of():
     """Every series that a service or a recording rule gives, with its own labels."""
     for service in SERVICES:
         import_module(f"waybill_{service}.main")
-    known = {"up": set(), "process_cpu_seconds_total": set(), "process_resident_memory_bytes": set()}
+    known = {"up": set()}
     for name, metric in REGISTRY._names_to_collectors.items():
         bare = isinstance(metric, MetricWrapperBase) and name == metric._name and metric._type != "gauge"
         if isinstance(metric, MetricWrapperBase) and not bare:
             known[name] = {*metric._labelnames, *["le"] * name.endswith("_bucket")}
+        elif isinstance(metric, ProcessCollector):
+            known[name] = set()
     for rule in rules():
         if "record" in rule:
             known[rule["record"]] = set().union(*(known[one.name] for one in selectors(rule["expr"])))

@@ -24,9 +24,9 @@ async def test_an_alert_opens_once_and_only_a_real_success_closes_it(world):
     sync = await world.sync()
     first = await world.ran(sync, Failure.NODE_FAILED, "write: no such list")
     await world.ran(sync, Failure.NODE_FAILED)
-    await world.ran(sync, trigger=Trigger.TEST, mode=Mode.SAMPLE)
+    await world.ran(sync, trigger=Trigger.TEST, mode=Mode.TEST)
     await world.ran(sync, mode=Mode.WITHDRAWALS)
-    (alert,) = await world.alerts(closed=True)
+    (alert,) = await world.alerts(resolved=True)
     assert (alert.open, alert.sync, alert.run_id) == (True, "news", first.id)
     assert "no such list" in alert.what_happened
 
@@ -34,7 +34,7 @@ async def test_an_alert_opens_once_and_only_a_real_success_closes_it(world):
     await world.reviewer.review(first)  # as a monitor would that was frozen meanwhile
     assert await world.alerts() == []
     await world.ran(sync, Failure.NODE_FAILED)
-    assert await world.kinds(closed=True) == ["run_failed"] * 2
+    assert await world.kinds(resolved=True) == ["run_failed"] * 2
 
 
 async def test_an_uneventful_success_costs_no_write_and_still_gives_the_all_clear(world, monkeypatch):
@@ -147,7 +147,7 @@ async def test_silence_is_found_in_each_sync_and_workspace_once(world):
         await asyncio.gather(silence(world).survey(), silence(world).survey())
         await world.review()
     assert sorted(
-        (alert.workspace, alert.kind, alert.sync, alert.open) for alert in await world.alerts(closed=True)
+        (alert.workspace, alert.kind, alert.sync, alert.open) for alert in await world.alerts(resolved=True)
     ) == [
         ("manual", "sync_stale", "news", True),
         ("manual", "workspace_stale", None, True),

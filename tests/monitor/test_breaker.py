@@ -30,7 +30,7 @@ async def test_a_failing_sync_is_paused_once_and_publishing_again_starts_the_cou
     paused = await world.store.syncs.get(sync.id)
     assert (paused.state, paused.revision) == ("paused", sync.revision + 1)
     assert (paused.pause.detail, paused.pause.probe_at) == ("crm", None)
-    assert await world.kinds(closed=True) == ["run_failed", "sync_paused"]
+    assert await world.kinds(resolved=True) == ["run_failed", "sync_paused"]
 
     await world.change(sync, pause=None, changed_at=clock.now())
     await world.ran(sync, Failure.CONNECTION_UNAUTHORIZED)
@@ -53,7 +53,7 @@ async def test_a_probe_waits_for_an_open_run_then_resumes_the_sync(world, down):
     await world.review()
     assert (await world.store.syncs.get(down.id)).state == "active"
     assert await world.kinds() == []
-    assert await world.kinds(closed=True) == ["run_failed", "sync_paused"]
+    assert await world.kinds(resolved=True) == ["run_failed", "sync_paused"]
 
 
 async def test_a_probe_that_fails_for_another_reason_ends_the_probing_and_says_so(world, down):

@@ -16,8 +16,8 @@ from waybill.clock import DAY, HOUR, SECOND
 from waybill.failures import Failure
 from waybill.models.alert import ChannelSettings
 from waybill.network import Guard, Http
-from waybill_monitor.notify.courier import Courier
 from waybill_monitor.notify.grouping import Grouping
+from waybill_monitor.notify.notifier import Notifier
 from waybill_monitor.notify.senders import Senders
 from waybill_monitor.settings import MonitorSettings
 
@@ -33,15 +33,15 @@ class Post:
         self.outbox, self.http = world.outbox, http
         settings = MonitorSettings(alert_delay=0 * SECOND)
         self.grouping = Grouping(store, world.incidents, self.outbox, settings, world.settings.url)
-        self.couriers = [Courier(store, self.outbox, Senders(http, timeout), timeout) for _ in range(2)]
+        self.notifiers = [Notifier(store, self.outbox, Senders(http, timeout), timeout) for _ in range(2)]
 
     async def write(self):
         for step in (self.grouping.gather, self.grouping.announce):
             await asyncio.gather(step(), step())
 
     async def send(self):
-        await asyncio.gather(*(courier.send_due() for courier in self.couriers))
-        await asyncio.gather(*(courier.drain() for courier in self.couriers))
+        await asyncio.gather(*(notifier.send_due() for notifier in self.notifiers))
+        await asyncio.gather(*(notifier.drain() for notifier in self.notifiers))
 
     async def round(self):
         await self.write()

@@ -49,8 +49,8 @@ def test_only_failures_in_a_row_since_the_last_change_pause_a_sync(runs, paused)
 @pytest.mark.parametrize(
     "silent",
     [
-        ended(Failure.NODE_FAILED, mode=Mode.SAMPLE),
-        ended(status=Status.SUCCEEDED, trigger=Trigger.RETRY, mode=Mode.SAMPLE),
+        ended(Failure.NODE_FAILED, mode=Mode.TEST),
+        ended(status=Status.SUCCEEDED, trigger=Trigger.RETRY, mode=Mode.TEST),
         ended(Failure.NODE_FAILED, mode=Mode.WITHDRAWALS),
         ended(status=Status.SUCCEEDED, mode=Mode.WITHDRAWALS),
         ended(Failure.NODE_FAILED, probe=True),

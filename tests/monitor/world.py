@@ -116,11 +116,11 @@ class World:
         await asyncio.gather(self.reviewer.catch_up(), self.reviewer.catch_up())
         await self.alerting.settle_all()
 
-    async def alerts(self, workspace=None, *, closed=False):
-        return (await self.store.alerts.page(workspace, closed=closed, limit=500)).items
+    async def alerts(self, workspace=None, *, resolved=False):
+        return (await self.store.alerts.page(workspace, resolved=resolved, limit=500)).items
 
-    async def kinds(self, workspace=None, *, closed=False):
-        return sorted(alert.kind for alert in await self.alerts(workspace, closed=closed))
+    async def kinds(self, workspace=None, *, resolved=False):
+        return sorted(alert.kind for alert in await self.alerts(workspace, resolved=resolved))
 
     async def receipt(self, sync, record, entry=None):
         """Parks a record under `entry`, or with none, lands it."""

@@ -10,3 +10,4 @@ async def test_every_service_serves_its_probes_and_metrics(system):
                 async with session.get(f"{process.url}/{path}") as response:
                     text = await response.text()
             assert f'waybill_service_up{{component="{process.service}"}} 1' in text
+            assert [line for line in text.splitlines() if not line.startswith(("#", "waybill_"))] == []

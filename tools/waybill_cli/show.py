@@ -99,7 +99,9 @@ def failure(cause: Json | None, run_id: str | None = None) -> Iterator[Line]:
 def parked(holder: Json) -> Iterator[Line]:
     records, total = holder["parked"], holder["parked_count"]
     title = "Parked records" + (f" (the first {len(records)} of {total:,})" if total > len(records) else "")
-    return section(title, table(["record", "reason"], ([one["id"], one["reason"]] for one in records)))
+    return section(
+        title, table(["record", "parked because"], ([one["id"], one["reason"]] for one in records))
+    )
 
 
 def findings(found: list[Json]) -> Iterator[Line]:

@@ -19,9 +19,9 @@ from waybill_monitor.breaker import Breaker
 from waybill_monitor.chores import resting
 from waybill_monitor.dead_letters import DeadLetters
 from waybill_monitor.entries import Entries, Replays
-from waybill_monitor.notify.courier import Courier
 from waybill_monitor.notify.grouping import Grouping
 from waybill_monitor.notify.incidents import Incidents
+from waybill_monitor.notify.notifier import Notifier
 from waybill_monitor.notify.outbox import Outbox
 from waybill_monitor.notify.senders import Senders
 from waybill_monitor.purge import purge_retired
@@ -71,9 +71,9 @@ def _notify(service: Service, store: Store, outbox: Outbox, own: MonitorSettings
 
     http = Http(Guard(settings.allowed_networks), settings.request_timeout)
     service.resources.push_async_callback(http.close)
-    courier = Courier(store, outbox, Senders(http, settings.request_timeout), settings.request_timeout)
-    service.resources.push_async_callback(courier.drain)
-    service.every(SECOND / 2, "send notifications", courier.send_due)
+    notifier = Notifier(store, outbox, Senders(http, settings.request_timeout), settings.request_timeout)
+    service.resources.push_async_callback(notifier.drain)
+    service.every(SECOND / 2, "send notifications", notifier.send_due)
 
 
 def _own_settings() -> MonitorSettings:

@@ -61,7 +61,7 @@ class Reviewer:
         runs, now = self._store.runs, clock.now()
         alerts = [troubles.failed(run, now) for run in await runs.retrying(troubles.GAPS)]
         for run in await runs.without_progress_since(now - stalled_after):
-            if run.mode is not Mode.SAMPLE:
+            if run.mode is not Mode.TEST:
                 alerts.append(troubles.stalled(run, stalled_after, now))
         await each(map(self._alerting.open, alerts))
         return len(alerts)

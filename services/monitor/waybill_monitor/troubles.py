@@ -41,7 +41,7 @@ _NOTICES = {
 
 def of_ended(run: Run, sync: Sync, now: datetime) -> list[Alert]:
     """The alerts that a run calls for by itself. A person is watching a test run, so it calls for none."""
-    if run.mode is Mode.SAMPLE:
+    if run.mode is Mode.TEST:
         return []
     alerts = [_noticed(run, notice, now) for notice in run.notices]
     if run.status is not Status.FAILED or run.failure is None:

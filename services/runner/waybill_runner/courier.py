@@ -18,10 +18,10 @@ from waybill_runner.consent import AddressBook
 from waybill_runner.control import Control, Stop
 from waybill_runner.decisions import Change
 from waybill_runner.jobs import Checkpoint, Jobs
-from waybill_runner.ledger import Ledger
 from waybill_runner.meter import Meter
 from waybill_runner.planning import Batch, Plan, Planner
 from waybill_runner.reading import PATIENCE, fetch
+from waybill_runner.recording import Recorder
 from waybill_runner.sending import Sending
 
 _BRIEF_WAIT = 5 * SECOND
@@ -40,7 +40,7 @@ class Courier:
     destination: Destination[Any, Any]
     planner: Planner
     book: AddressBook | None
-    ledger: Ledger
+    recorder: Recorder
     jobs: Jobs
     control: Control
     meter: Meter
@@ -90,13 +90,13 @@ class Courier:
         async with self._turn:
             await self.jobs.settle(verdict)
         if not withdrawals_only:
-            self.ledger.check_refusals()
+            self.recorder.check_refusals()
         await self.recheck(withdrawals_only=withdrawals_only)
 
     async def recheck(self, *, withdrawals_only: bool = False) -> None:
         """Reads afresh every record that is in doubt or due to be checked, and sends what it calls for."""
         now = time.time()
-        if self.ledger.recheck_at is not None and self.ledger.recheck_at <= now:
+        if self.recorder.recheck_at is not None and self.recorder.recheck_at <= now:
             await self.revisit(
                 lambda after, limit: self.registry.due(self.fence, now, after, limit), withdrawals_only
             )
@@ -129,11 +129,11 @@ class Courier:
 
     async def _send(self, plan: Plan, upserts: list[Change]) -> None:
         if not (plan.removals or upserts):
-            return await self.ledger.settle(plan)
+            return await self.recorder.settle(plan)
         reservation = secrets.token_hex(10)
         receipts = [change.receipt for change in [*plan.removals, *upserts]]
-        sending = Sending(self.destination, self.book, self.ledger, self._may_send)
-        settling = asyncio.create_task(self.ledger.settle(plan))
+        sending = Sending(self.destination, self.book, self.recorder, self._may_send)
+        settling = asyncio.create_task(self.recorder.settle(plan))
         try:
             await self.registry.reserve(self.fence, reservation, receipts)
             if self.book:
@@ -145,7 +145,7 @@ class Courier:
         await self.registry.release(self.fence, reservation)
         if sending.error:
             raise sending.error
-        return self.ledger.check_refusals() if upserts else None
+        return self.recorder.check_refusals() if upserts else None
 
     def _may_send(self, change: Change, calls_made: int) -> None:
         self.control.check()
@@ -153,7 +153,7 @@ class Courier:
             self.control.check_slice()
         if change.write.kind is Kind.UPSERT:
             self.control.check_budget()
-            self.ledger.check_refusals()
+            self.recorder.check_refusals()
             if self._withdrawals_wait:
                 raise _GiveWay
 

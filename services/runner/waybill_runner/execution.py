@@ -21,17 +21,17 @@ from waybill_runner.decisions import Decider
 from waybill_runner.ends import Ends, Workbench, open_ends
 from waybill_runner.intent import Intents
 from waybill_runner.jobs import Jobs
-from waybill_runner.ledger import Ledger
 from waybill_runner.meter import Meter
 from waybill_runner.planning import Batch, Planner
 from waybill_runner.reading import read_page
 from waybill_runner.reconciling import Reconciler, is_due
+from waybill_runner.recording import Recorder
 from waybill_runner.room import RETRY_SECONDS, Room
 from waybill_runner.silence import GapError
 from waybill_runner.walking import Walker
 from waybill_runner.withdrawals import Withdrawals
 
-SAMPLE_WRITES = 10
+TEST_WRITES = 10
 # After these the source and the audience still work, so opt-outs further on need not wait.
 _STOPS_UPSERTS = (Failure.BUDGET_EXCEEDED, Failure.DESTINATION_REJECTED, Failure.NODE_FAILED)
 
@@ -79,7 +79,7 @@ class Execution:
         mode, withdrawals = self.claim.run.mode, self.withdrawals
         if mode is Mode.WITHDRAWALS:
             return await self._carry_withdrawals(withdrawals) if withdrawals else None
-        if mode is Mode.SAMPLE:
+        if mode is Mode.TEST:
             withdrawals = None
         try:
             async with withdrawals.alongside() if withdrawals else nullcontext():
@@ -99,9 +99,9 @@ class Execution:
             await courier.revisit(
                 lambda after, limit: courier.registry.parked(courier.fence, entry, after, limit)
             )
-        if run.mode is Mode.SAMPLE:
+        if run.mode is Mode.TEST:
             page = await read_page(self.walker.source, Scan(by_id=True), None)
-            return await courier.sample(Batch(page.records), SAMPLE_WRITES)
+            return await courier.sample(Batch(page.records), TEST_WRITES)
         if run.mode is Mode.FULL:
             await Reconciler(self.walker, CursorName.FULL, run.allow_removal).reconcile()
         elif run.scheduled:
@@ -124,9 +124,9 @@ class Execution:
         try:
             await withdrawals.carry_all()
         except GapError:
-            await self._reconcile_daily(CursorName.WITHDRAWALS_AUDIT)  # lookups by id may still work
+            await self._reconcile_daily(CursorName.WITHDRAWALS_LOOKUP)  # lookups by id may still work
             raise
-        await self._reconcile_daily(CursorName.WITHDRAWALS_AUDIT)
+        await self._reconcile_daily(CursorName.WITHDRAWALS_LOOKUP)
 
     async def _reconcile_daily(self, name: CursorName) -> None:
         """Its findings alert a person, and do not fail a run whose own changes went through."""
@@ -178,6 +178,6 @@ def _courier(
     )
     planner = Planner(registry, fence, Intents(rule, destination, floor), decider, ends.source)
     book = AddressBook(registry, fence, audience, marketing) if audience else None
-    ledger = Ledger(registry, claim, decider, meter)
-    jobs = Jobs(registry, claim, destination.bulk, book, ledger)
-    return Courier(registry, fence, ends.source, destination, planner, book, ledger, jobs, control, meter)
+    recorder = Recorder(registry, claim, decider, meter)
+    jobs = Jobs(registry, claim, destination.bulk, book, recorder)
+    return Courier(registry, fence, ends.source, destination, planner, book, recorder, jobs, control, meter)

@@ -19,7 +19,7 @@ from waybill.registry import Claim, Job, Registry, decoder, encode
 from waybill_connectors import Bulk, Pending, Refused, Throttled, Verdict
 from waybill_runner.consent import AddressBook
 from waybill_runner.decisions import Change
-from waybill_runner.ledger import Ledger
+from waybill_runner.recording import Recorder
 
 _INTRODUCTIONS_AT_ONCE = 4
 
@@ -44,14 +44,19 @@ class Jobs:
     """A sync has at most one open job."""
 
     def __init__(
-        self, registry: Registry, claim: Claim, bulk: Bulk | None, book: AddressBook | None, ledger: Ledger
+        self,
+        registry: Registry,
+        claim: Claim,
+        bulk: Bulk | None,
+        book: AddressBook | None,
+        recorder: Recorder,
     ) -> None:
-        self._registry, self._fence, self._bulk, self._book, self._ledger = (
+        self._registry, self._fence, self._bulk, self._book, self._recorder = (
             registry,
             claim.fence,
             bulk,
             book,
-            ledger,
+            recorder,
         )
         self._job: Job | None = None
         self.pending: dict[str, Change] = {}
@@ -131,10 +136,10 @@ class Jobs:
             else:
                 change.receipt.misses += self._job.ticket is not None
                 unproven.append(change)
-        await self._ledger.confirm(confirmed, verdict.confirmed)
-        await self._ledger.refuse(refused[: self._ledger.refusals_left()], verdict.refused)
-        await self._ledger.doubt(unproven)
-        self._ledger.expect_recheck(time.time())  # the registry marks any record that changed meanwhile
+        await self._recorder.confirm(confirmed, verdict.confirmed)
+        await self._recorder.refuse(refused[: self._recorder.refusals_left()], verdict.refused)
+        await self._recorder.doubt(unproven)
+        self._recorder.expect_recheck(time.time())  # the registry marks any record that changed meanwhile
         await self._close()
 
     async def _introduced(
@@ -163,9 +168,13 @@ class Jobs:
                     raise outcome
             if not in_budget():
                 break
-        refused = [change for change in changes if change.address in refusals][: self._ledger.refusals_left()]
-        await self._ledger.refuse(refused, {change.write.id: refusals[change.address] for change in refused})
-        self._ledger.check_refusals()
+        refused = [change for change in changes if change.address in refusals][
+            : self._recorder.refusals_left()
+        ]
+        await self._recorder.refuse(
+            refused, {change.write.id: refusals[change.address] for change in refused}
+        )
+        self._recorder.check_refusals()
         unready = {*refusals, *waiting}
         return [change for change in changes if change.address not in unready], bool(waiting)
 

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 
 from waybill import clock
 from waybill.failures import Failure, RunError
-from waybill.models.progress import Audit, Cursor, CursorName
+from waybill.models.progress import Cursor, CursorName, Lookup
 from waybill.models.receipt import Outcome
 from waybill.policy.schedule import Interval
 from waybill_runner.cursors import past_gap
@@ -29,7 +29,7 @@ _FREES = {
 
 def is_due(cursor: Cursor, sync_id: str, last: datetime, every: timedelta, now: datetime) -> bool:
     """Each sync has its own time of day."""
-    if cursor.walk or cursor.audit:
+    if cursor.walk or cursor.lookup:
         return True
     return now >= Interval(every).slot_after(max(cursor.ended_at or last, last) + every / 2, sync_id)
 
@@ -48,52 +48,56 @@ class Reconciler:
     @property
     def _withdrawals_only(self) -> bool:
         """Then there is no listing, since nobody new may be sent."""
-        return self.name is CursorName.WITHDRAWALS_AUDIT
+        return self.name is CursorName.WITHDRAWALS_LOOKUP
 
     async def reconcile(self) -> None:
         """Goes on from wherever the last one stopped."""
         walker, cursors, name = self.walker, self.walker.cursors, self.name
-        if cursors[name].audit is None and not self._withdrawals_only:
+        if cursors[name].lookup is None and not self._withdrawals_only:
             await walker.walk(name)
-        audit = cursors[name].audit or Audit(listed_until=clock.now())
+        lookup = cursors[name].lookup or Lookup(listed_until=clock.now())
         for held in _FREES.get(name, ()):
             if cursors[held].gap:
-                freed = past_gap(cursors[held], audit.listed_until, cursors[name].generation)
+                freed = past_gap(cursors[held], lookup.listed_until, cursors[name].generation)
                 await cursors.advance(held, freed)
         if not walker.source.events:
-            audit = await self._audit(audit)
-        unusual = is_unusual(audit.vanished_count, audit.known) and not self.allow_removal
+            lookup = await self._look_up(lookup)
+        unusual = is_unusual(lookup.vanished_count, lookup.known) and not self.allow_removal
         if not unusual:
-            await self._deliver(await fetch(walker.source, audit.vanished, walker.control))
-        await cursors.advance(name, cursors[name].model_copy(update={"audit": None, "ended_at": clock.now()}))
+            await self._deliver(await fetch(walker.source, lookup.vanished, walker.control))
+        await cursors.advance(
+            name, cursors[name].model_copy(update={"lookup": None, "ended_at": clock.now()})
+        )
         if unusual:
-            raise RunError(Failure.REMOVAL_HELD, f"{audit.vanished_count} of {audit.known} delivered records")
+            raise RunError(
+                Failure.REMOVAL_HELD, f"{lookup.vanished_count} of {lookup.known} delivered records"
+            )
         walker.meter.reconciled = not self._withdrawals_only
 
-    async def _audit(self, audit: Audit) -> Audit:
+    async def _look_up(self, lookup: Lookup) -> Lookup:
         walker, courier = self.walker, self.walker.courier
-        while receipts := await courier.registry.receipts(courier.fence, audit.after, _RECEIPTS_AT_ONCE):
+        while receipts := await courier.registry.receipts(courier.fence, lookup.after, _RECEIPTS_AT_ONCE):
             standing = [receipt for receipt in receipts if receipt.outcome is not Outcome.DELETED]
             sent = {receipt.id for receipt in standing if receipt.sent}
             batch = await fetch(walker.source, [receipt.id for receipt in standing], walker.control)
             kept_back = [] if self.allow_removal else [id for id in batch.vanished if id in sent]
             batch.vanished = list(set(batch.vanished) - set(kept_back))
             await self._deliver(batch)
-            audit = Audit(
-                listed_until=audit.listed_until,
+            lookup = Lookup(
+                listed_until=lookup.listed_until,
                 after=receipts[-1].id,
-                known=audit.known + len(sent),
-                vanished=[*audit.vanished, *kept_back][:_REMOVALS_MAX],
-                vanished_count=audit.vanished_count + len(kept_back),
+                known=lookup.known + len(sent),
+                vanished=[*lookup.vanished, *kept_back][:_REMOVALS_MAX],
+                vanished_count=lookup.vanished_count + len(kept_back),
             )
             await walker.cursors.advance(
-                self.name, walker.cursors[self.name].model_copy(update={"audit": audit})
+                self.name, walker.cursors[self.name].model_copy(update={"lookup": lookup})
             )
             walker.meter.progress(headway=True)
             if not self._withdrawals_only:
                 walker.control.check_budget()
             walker.control.check_slice()
-        return audit
+        return lookup
 
     async def _deliver(self, batch: Batch) -> None:
         batch.withdrawals_only = self._withdrawals_only

@@ -14,7 +14,7 @@ from waybill.failures import RunError
 from waybill_connectors import Destination, Kind, Refused, Throttled
 from waybill_runner.consent import AddressBook, BlockRefused
 from waybill_runner.decisions import Change
-from waybill_runner.ledger import Ledger
+from waybill_runner.recording import Recorder
 
 _HOLDS_AT_ONCE = 200
 _WORTH_A_LISTING = 10
@@ -27,11 +27,11 @@ class Sending:
         self,
         destination: Destination[Any, Any],
         book: AddressBook | None,
-        ledger: Ledger,
+        recorder: Recorder,
         may_send: Callable[[Change, int], None],
     ) -> None:
         """`may_send` gets the next change and the number of calls that have ended. It raises to stop."""
-        self._destination, self._book, self._ledger, self._may_send = destination, book, ledger, may_send
+        self._destination, self._book, self._recorder, self._may_send = destination, book, recorder, may_send
         self._calls: deque[Sequence[Change]] = deque()
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._in_flight = self._ended = 0
@@ -62,7 +62,7 @@ class Sending:
         settled = {
             change.write.id: change for change, address in plain if address in absent and not change.check
         }
-        await self._ledger.confirm(list(settled.values()), {})
+        await self._recorder.confirm(list(settled.values()), {})
         return [change for change in removals if change.write.id not in settled]
 
     async def _lane(self) -> None:
@@ -72,7 +72,7 @@ class Sending:
             except Exception as error:
                 self.error = error
                 return
-            refusals_left = self._ledger.refusals_left()
+            refusals_left = self._recorder.refusals_left()
             if self._in_flight and refusals_left is not None and self._in_flight >= refusals_left:
                 return
             self._in_flight += 1
@@ -101,9 +101,9 @@ class Sending:
                 # A throttled call did nothing, but keeping consent in step takes several.
                 several_steps = self._book is not None and self._book.marketing
                 if several_steps or not isinstance(error, Throttled):
-                    await self._ledger.doubt(changes)
+                    await self._recorder.doubt(changes)
             else:
-                await self._ledger.confirm(changes, notes, counted=news)
+                await self._recorder.confirm(changes, notes, counted=news)
 
     async def _write(self, changes: Sequence[Change], notes: dict[str, str]) -> bool:
         """Returns False if it only checked an earlier write."""
@@ -121,7 +121,7 @@ class Sending:
             return news
         await self._book.carry(changes[0], write)
         if changes[0].former:
-            self._ledger.expect_recheck(time.time())  # of whoever else holds that address
+            self._recorder.expect_recheck(time.time())  # of whoever else holds that address
         return news or (changes[0].write.kind is not Kind.UPSERT and not changes[0].check)
 
     async def _refused(self, changes: Sequence[Change], refusal: Refused) -> None:
@@ -129,4 +129,4 @@ class Sending:
             self._calls.extendleft([changes[half:], changes[:half]])
         else:
             reasons = {changes[0].write.id: str(refusal)}
-            await self._ledger.refuse(changes, reasons, blocking=isinstance(refusal, BlockRefused))
+            await self._recorder.refuse(changes, reasons, blocking=isinstance(refusal, BlockRefused))

@@ -7,7 +7,7 @@ from typing import Any
 
 from waybill import clock
 from waybill.clock import MINUTE, SECOND
-from waybill.models.progress import Audit, Cursor, CursorName, Gap, Stage, Walk
+from waybill.models.progress import Cursor, CursorName, Gap, Lookup, Stage, Walk
 from waybill.registry import Wait
 from waybill.settings import Settings
 from waybill_connectors import Probe, Source
@@ -112,7 +112,7 @@ class Walker:
             ended |= {"since": since, "generation": walk.generation, "unproven": 0, "awaited": None}
             ended["quiet_at"] = empty and _mark(empty)
         if name in _RECONCILING:
-            ended["audit"] = Audit(listed_until=walk.checked_until)
+            ended["lookup"] = Lookup(listed_until=walk.checked_until)
         had_records = cursor.had_records or not walk.empty
         moved = cursor.model_copy(update={**ended, "had_records": had_records})
         if not (walk.empty and only_time_passed(self.cursors[name], moved)):

@@ -14,7 +14,9 @@ from waybill.models.sync import Sync, SyncState
 from waybill.store import Store
 
 _AT_ONCE = 500
-_SLOTS = Counter("waybill_slots", "Schedule slots: started, or skipped because a run was open.", ["outcome"])
+_SLOTS = Counter(
+    "waybill_schedule_slots", "Schedule slots: started, or skipped because a run was open.", ["outcome"]
+)
 
 
 def slot_run(sync: Sync, slot: datetime, now: datetime) -> Run:

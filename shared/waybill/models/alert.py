@@ -53,7 +53,7 @@ class Alert(Document):
     """Only what began at or after this can show that the trouble is over."""
     open: bool = True
     opened_at: datetime
-    closed_at: datetime | None = None
+    resolved_at: datetime | None = None
 
     @property
     def sync_id(self) -> str | None:

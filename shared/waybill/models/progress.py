@@ -14,7 +14,7 @@ class CursorName(StrEnum):
     FULL = auto()
     """A reconciliation that a person started."""
     WITHDRAWALS = auto()
-    WITHDRAWALS_AUDIT = auto()
+    WITHDRAWALS_LOOKUP = auto()
     """The daily look for deletions and quiet opt-outs while a sync may not run."""
     RECENT_WITHDRAWALS = auto()
     """Opt-outs made since a first backfill began."""
@@ -55,7 +55,7 @@ class Gap(Model):
     found_at: datetime
 
 
-class Audit(Model):
+class Lookup(Model):
     """The second half of a reconciliation: every receipt is looked up in the source."""
 
     listed_until: datetime
@@ -74,7 +74,7 @@ class Cursor(Model):
     since: datetime | None = None
     """Every change before this is settled."""
     walk: Walk | None = None
-    audit: Audit | None = None
+    lookup: Lookup | None = None
     gap: Gap | None = None
     had_records: bool = False
     unproven: int = 0

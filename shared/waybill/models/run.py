@@ -24,7 +24,7 @@ class Mode(StrEnum):
     """What changed since the cursor."""
     FULL = auto()
     """Reconcile the whole source."""
-    SAMPLE = auto()
+    TEST = auto()
     """One small batch, moving no cursor."""
     WITHDRAWALS = auto()
     """Only opt-outs, for a sync that may not run otherwise."""

@@ -23,7 +23,7 @@ class Health(Enum):
 
 
 def health(run: Run) -> Health:
-    if run.open or run.probe or run.mode in (Mode.SAMPLE, Mode.WITHDRAWALS):
+    if run.open or run.probe or run.mode in (Mode.TEST, Mode.WITHDRAWALS):
         return Health.UNKNOWN
     if run.status in (Status.SUCCEEDED, Status.PARTIAL):
         return Health.GOOD

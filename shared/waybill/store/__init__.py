@@ -7,7 +7,7 @@ from waybill.service import Service
 from waybill.settings import Settings
 from waybill.store.alerts import Alerts
 from waybill.store.blocks import Blocks
-from waybill.store.channels import Channels
+from waybill.store.channels import AlertChannels
 from waybill.store.connections import Connections
 from waybill.store.dead_letters import DeadLetters
 from waybill.store.mongo import Database
@@ -38,7 +38,7 @@ class Store:
         self.dead_letters = DeadLetters(database)
         self.alerts = Alerts(database)
         self.platform_key = PlatformKey(database, keyring)
-        self.channels = Channels(database, self.workspaces, self.platform_key)
+        self.channels = AlertChannels(database, self.workspaces, self.platform_key)
 
     @classmethod
     def of(cls, service: Service, keyring: Keyring | None = None) -> Self:

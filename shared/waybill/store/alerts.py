@@ -11,7 +11,7 @@ from waybill.models.alert import Alert, AlertKind
 from waybill.store.mongo import Database, Doc, Table, expiry_index, index
 from waybill.store.paging import Page, following, newest_first, page
 
-Audience = Literal["platform", "workspace"]
+Recipient = Literal["platform", "workspace"]
 """An alert joins one incident for each, and is then no longer `untold` to it."""
 
 _KEPT = 30 * DAY
@@ -41,17 +41,17 @@ class Alerts(Table[Alert]):
         workspace: str | None,
         *,
         sync: str | None = None,
-        closed: bool = False,
+        resolved: bool = False,
         after: str | None = None,
         limit: int = 50,
     ) -> Page[Alert]:
-        """Newest first. No workspace means all of them; `closed` adds those whose trouble is over."""
-        query = following(_selected(workspace, sync, closed), "opened_at", after)
+        """Newest first. No workspace means all of them; `resolved` adds those whose trouble is over."""
+        query = following(_selected(workspace, sync, resolved), "opened_at", after)
         found = await self._find(query, sort=newest_first("opened_at"), limit=limit + 1)
         return page(found, limit, lambda alert: alert.opened_at)
 
     async def count_open(self, workspace: str | None) -> int:
-        return await self._documents.count(_selected(workspace, None, closed=False))
+        return await self._documents.count(_selected(workspace, None, resolved=False))
 
     async def count_open_by_kind(self) -> dict[str, int]:
         pipeline: list[Doc] = [{"$match": {"open": True}}, {"$sortByCount": "$kind"}]
@@ -76,36 +76,36 @@ class Alerts(Table[Alert]):
         await self._set({"_id": id, "open": True}, fields)
 
     async def close(self, id: str, now: datetime) -> bool:
-        closed = {"open": False, "closed_at": now, "expires_at": now + _KEPT}
+        closed = {"open": False, "resolved_at": now, "expires_at": now + _KEPT}
         return await self._set({"_id": id, "open": True}, closed)
 
-    async def untold(self, audience: Audience, limit: int) -> list[Alert]:
-        return await self._find({"untold": audience}, sort=[("opened_at", 1)], limit=limit)
+    async def untold(self, recipient: Recipient, limit: int) -> list[Alert]:
+        return await self._find({"untold": recipient}, sort=[("opened_at", 1)], limit=limit)
 
-    async def attach_if_untold(self, id: str, audience: Audience, incident: str) -> bool:
-        return await self._set({"_id": id, "untold": audience}, {f"incident.{audience}": incident})
+    async def attach_if_untold(self, id: str, recipient: Recipient, incident: str) -> bool:
+        return await self._set({"_id": id, "untold": recipient}, {f"incident.{recipient}": incident})
 
-    async def mark_told_if_attached(self, id: str, audience: Audience, incident: str | None) -> None:
-        """`incident` is None for an audience that has no channel."""
-        attached = {f"incident.{audience}": incident} if incident else {}
-        await self._documents.update({"_id": id, **attached}, {"$pull": {"untold": audience}})
+    async def mark_told_if_attached(self, id: str, recipient: Recipient, incident: str | None) -> None:
+        """`incident` is None for a recipient that has no channel."""
+        attached = {f"incident.{recipient}": incident} if incident else {}
+        await self._documents.update({"_id": id, **attached}, {"$pull": {"untold": recipient}})
 
-    async def outage_incidents(self, audience: Audience, workspaces: Sequence[str]) -> dict[str, str]:
-        """By sync id, the incident in which that audience has already heard of an outage of the sync."""
-        field = f"incident.{audience}"
+    async def outage_incidents(self, recipient: Recipient, workspaces: Sequence[str]) -> dict[str, str]:
+        """By sync id, the incident in which that recipient has already heard of an outage of the sync."""
+        field = f"incident.{recipient}"
         query = {"workspace": {"$in": workspaces}, "open": True, "outage": True, field: {"$exists": True}}
         found = await self._documents.find(query, fields=["workspace", "sync", field])
-        return {f"{one['workspace']}/{one['sync']}": one["incident"][audience] for one in found}
+        return {f"{one['workspace']}/{one['sync']}": one["incident"][recipient] for one in found}
 
-    async def of_incident(self, audience: Audience, incident: str, limit: int) -> tuple[list[Alert], int]:
+    async def of_incident(self, recipient: Recipient, incident: str, limit: int) -> tuple[list[Alert], int]:
         """Its first alerts, and how many it has."""
-        query = {f"incident.{audience}": incident}
+        query = {f"incident.{recipient}": incident}
         first = await self._find(query, sort=[("opened_at", 1), ("_id", 1)], limit=limit)
         return first, len(first) if len(first) < limit else await self._documents.count(query)
 
-    async def still_open(self, audience: Audience, incidents: Sequence[str]) -> set[str]:
+    async def still_open(self, recipient: Recipient, incidents: Sequence[str]) -> set[str]:
         """Those of the incidents that have an open alert."""
-        field = f"incident.{audience}"
+        field = f"incident.{recipient}"
         pipeline: list[Doc] = [
             {"$match": {field: {"$in": incidents}, "open": True}},
             {"$group": {"_id": f"${field}"}},
@@ -123,6 +123,6 @@ class Alerts(Table[Alert]):
         ]
 
 
-def _selected(workspace: str | None, sync: str | None, closed: bool) -> Doc:
+def _selected(workspace: str | None, sync: str | None, resolved: bool) -> Doc:
     named = {key: value for key, value in (("workspace", workspace), ("sync", sync)) if value is not None}
-    return {**named, "open": {"$in": [True, False]} if closed else True}
+    return {**named, "open": {"$in": [True, False]} if resolved else True}

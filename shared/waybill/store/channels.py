@@ -21,7 +21,7 @@ def channel_id(workspace: str | None, name: str) -> str:
     return scoped(workspace or "", name)
 
 
-class Channels(Table[Channel]):
+class AlertChannels(Table[Channel]):
     name = "channels"
     model = Channel
     indexes = [index("workspace", "_id"), index("test.due_at", where={"test.status": "pending"})]

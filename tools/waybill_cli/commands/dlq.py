@@ -70,7 +70,7 @@ def show_entry(client: Client, args: Args) -> Reply:
         ("Entry", entry["id"]),
         ("Sync", entry["sync"]),
         ("Since", show.moment(entry["at"])),
-        ("What", None if entry["failure"] else entry["summary"]),
+        ("What", None if entry["failure"] else entry["what_happened"]),
         ("What to do", None if entry["failure"] else entry["what_to_do"]),
         ("Records", entry["counts"] and show.counts(entry["counts"])),
     )
@@ -114,7 +114,7 @@ def _all_but_one(client: Client, args: Args, verb: str) -> Reply | None:
         if not args.dry_run:
             return None
         entry = client.get("dlq", args.id)
-        return would(f"Would {verb} {entry['id']}: {entry['summary']}", count=1, entries=[entry])
+        return would(f"Would {verb} {entry['id']}: {entry['what_happened']}", count=1, entries=[entry])
     if (
         not args.dry_run
         and asks(args)
@@ -138,13 +138,13 @@ def _filters(args: Args) -> Json:
 def _table(entries: list[Json], client: Client) -> Iterator[Line]:
     def row(entry: Json) -> list[Span]:
         failure = entry["failure"]["name"] if entry["failure"] else ""
-        summary = entry["summary"] + (" (replay requested)" if entry["replay_requested"] else "")
+        requested = " (replay requested)" if entry["state"] == "replay_requested" else ""
         return [
             entry["id"],
             show.name(entry, client.workspace, "sync"),
             show.when(entry["at"]),
             failure,
-            summary,
+            entry["what_happened"] + requested,
         ]
 
     return table(["id", "sync", "since", "failure", "what"], map(row, entries))

@@ -112,7 +112,7 @@ def trace(client: Client, args: Args) -> Reply:
         ("Record", found["record_id"]),
         ("Outcome", found["outcome"] or "never read"),
         ("Why", found["explanation"]),
-        ("Refused because", found["parked_reason"]),
+        ("Parked because", found["parked_reason"]),
         ("Version", show.moment(found["version"])),
         ("Read", show.moment(found["read_at"])),
         ("Decided", show.moment(found["decided_at"])),

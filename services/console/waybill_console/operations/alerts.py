@@ -34,7 +34,7 @@ class AlertOperations(Operations):
                 raise not_found(f"alert {request.after}", "waybill alert list")
             after = position_of(last, last.opened_at)
         page = await alerts.page(
-            caller.scope, sync=request.sync, closed=request.resolved, after=after, limit=request.limit
+            caller.scope, sync=request.sync, resolved=request.resolved, after=after, limit=request.limit
         )
         return [AlertView.of(alert) for alert in page.items]
 

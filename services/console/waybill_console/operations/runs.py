@@ -17,7 +17,7 @@ class RunOperations(Operations):
     async def run_sync(self, caller: Caller, name: Name, request: RunRequest) -> RunView:
         """Queues a run of an active sync that has none open."""
         trigger = Trigger.TEST if request.test else Trigger.MANUAL
-        mode = Mode.SAMPLE if request.test else Mode.FULL if request.full else Mode.CHANGES
+        mode = Mode.TEST if request.test else Mode.FULL if request.full else Mode.CHANGES
         while True:
             sync, now = await self._sync(caller, name), clock.now()
             if sync.state is not SyncState.ACTIVE:

@@ -21,22 +21,17 @@ class DlqEntry(View):
     sync: str | None
     run_id: str | None
     at: datetime
-    summary: str
+    what_happened: str
     what_to_do: str
     failure: FailureView | None
     failed: int
     """Records that the run parked. Some may have landed since."""
-    replay_requested: bool
 
     @classmethod
     def of(cls, entry: Entry) -> Self:
         failure = FailureView.of(entry.failure, "")
-        derived = {
-            "summary": entry.what_happened,
-            "failure": failure and failure.model_copy(update={"what_happened": entry.what_happened}),
-            "replay_requested": entry.state == "replay_requested",
-        }
-        return cls.model_validate(dict(entry) | derived)
+        failure = failure and failure.model_copy(update={"what_happened": entry.what_happened})
+        return cls.model_validate(dict(entry) | {"failure": failure})
 
 
 class DlqDetail(DlqEntry):
@@ -72,7 +67,7 @@ class AlertView(View):
 
     @classmethod
     def of(cls, alert: Alert) -> Self:
-        return cls.model_validate(dict(alert) | {"resolved_at": alert.closed_at})
+        return cls.model_validate(dict(alert))
 
 
 class ChannelView(View):

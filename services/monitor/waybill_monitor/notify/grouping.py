@@ -1,4 +1,4 @@
-"""Turns alerts into messages: one for each cause and audience, and one all-clear when the last has closed."""
+"""Turns alerts into messages: one for each cause and recipient, and one all-clear when the last has closed."""
 
 import secrets
 from collections import defaultdict
@@ -9,26 +9,26 @@ from waybill.clock import HOUR
 from waybill.failures import Failure
 from waybill.models.alert import Alert, AlertKind
 from waybill.store import Store
-from waybill.store.alerts import Audience
+from waybill.store.alerts import Recipient
 from waybill_monitor.chores import each
 from waybill_monitor.notify.bulletin import ALERTS_SHOWN, Bulletin, bulletin
 from waybill_monitor.notify.incidents import Incident, Incidents
 from waybill_monitor.notify.outbox import Delivery, Outbox
 from waybill_monitor.settings import MonitorSettings
 
-_AUDIENCES: tuple[Audience, ...] = ("platform", "workspace")
+_RECIPIENTS: tuple[Recipient, ...] = ("platform", "workspace")
 _AT_ONCE = 500
 _GATHERS_AT_MOST = 6 * HOUR  # or a steady trickle would never be told of again
 _OWN_TO_A_SYNC = (Failure.NODE_FAILED, Failure.DESTINATION_REJECTED, AlertKind.REMOVAL_HELD)
 
 
-def cause_of(alert: Alert, audience: Audience) -> str:
+def cause_of(alert: Alert, recipient: Recipient) -> str:
     if alert.outage:
         return "outage"
     if alert.kind in (AlertKind.SYNC_STALE, AlertKind.WORKSPACE_STALE):
         return "silence"
     # An owner has to mend each of these by itself, so hears of each.
-    apart = audience == "workspace" and (alert.failure in _OWN_TO_A_SYNC or alert.kind in _OWN_TO_A_SYNC)
+    apart = recipient == "workspace" and (alert.failure in _OWN_TO_A_SYNC or alert.kind in _OWN_TO_A_SYNC)
     return " ".join(filter(None, [alert.kind, alert.failure, alert.sync if apart else None]))
 
 
@@ -40,49 +40,49 @@ class Grouping:
         self._settings, self._url = settings, url
 
     async def gather(self) -> None:
-        for audience in _AUDIENCES:
-            while alerts := await self._store.alerts.untold(audience, _AT_ONCE):
-                await self._gather(audience, alerts)
+        for recipient in _RECIPIENTS:
+            while alerts := await self._store.alerts.untold(recipient, _AT_ONCE):
+                await self._gather(recipient, alerts)
 
     async def announce(self) -> int:
         """Writes the message of each incident that has waited, and the all-clear of each that is over."""
         seen = 0
         async for incidents in self._incidents.all():
             still_open: set[str] = set()
-            for audience in _AUDIENCES:
-                if ids := [incident.id for incident in incidents if incident.audience == audience]:
-                    still_open |= await self._store.alerts.still_open(audience, ids)
+            for recipient in _RECIPIENTS:
+                if ids := [incident.id for incident in incidents if incident.recipient == recipient]:
+                    still_open |= await self._store.alerts.still_open(recipient, ids)
             await each(self._advance(incident, incident.id in still_open) for incident in incidents)
             seen += len(incidents)
         return seen
 
-    async def _gather(self, audience: Audience, alerts: list[Alert]) -> None:
+    async def _gather(self, recipient: Recipient, alerts: list[Alert]) -> None:
         store = self._store
-        owners = {alert.id: alert.workspace if audience == "workspace" else None for alert in alerts}
+        owners = {alert.id: alert.workspace if recipient == "workspace" else None for alert in alerts}
         listening = await store.channels.listening(set(owners.values()))
         outages = list({alert.workspace for alert in alerts if alert.outage and alert.workspace})
         # A pause can come hours after the first failed run, and is still the same outage.
-        earlier = await store.alerts.outage_incidents(audience, outages) if outages else {}
+        earlier = await store.alerts.outage_incidents(recipient, outages) if outages else {}
         groups: dict[tuple[str | None, str, str | None], list[Alert]] = defaultdict(list)
         for alert in alerts:
             if owners[alert.id] in listening:
                 known = earlier.get(alert.sync_id or "") if alert.outage else None
-                groups[owners[alert.id], cause_of(alert, audience), known].append(alert)
+                groups[owners[alert.id], cause_of(alert, recipient), known].append(alert)
         unheard = [alert for alert in alerts if owners[alert.id] not in listening]
-        await each(store.alerts.mark_told_if_attached(alert.id, audience, None) for alert in unheard)
-        await each(self._join(audience, members, *group) for group, members in groups.items())
+        await each(store.alerts.mark_told_if_attached(alert.id, recipient, None) for alert in unheard)
+        await each(self._join(recipient, members, *group) for group, members in groups.items())
 
     async def _join(
-        self, audience: Audience, members: list[Alert], workspace: str | None, cause: str, known: str | None
+        self, recipient: Recipient, members: list[Alert], workspace: str | None, cause: str, known: str | None
     ) -> None:
         alerts = self._store.alerts
         while True:
             id = known or await self._gathering(workspace, cause, clock.now())
             # Attached first and counted second, while an incident is read first and its alerts second.
             # So an incident that is ending either sees these alerts, or turns them away.
-            await each(alerts.attach_if_untold(alert.id, audience, id) for alert in members)
+            await each(alerts.attach_if_untold(alert.id, recipient, id) for alert in members)
             if await self._incidents.join_unless_over(id, clock.now()):
-                await each(alerts.mark_told_if_attached(alert.id, audience, id) for alert in members)
+                await each(alerts.mark_told_if_attached(alert.id, recipient, id) for alert in members)
                 return
             known = None
 
@@ -131,7 +131,7 @@ class Grouping:
         await each(map(self._outbox.add, deliveries))
 
     async def _bulletin(self, incident: Incident, now: datetime, *, resolved: bool) -> Bulletin | None:
-        first, count = await self._store.alerts.of_incident(incident.audience, incident.id, ALERTS_SHOWN)
+        first, count = await self._store.alerts.of_incident(incident.recipient, incident.id, ALERTS_SHOWN)
         if not first:
             return None
         return bulletin(incident.id, first, count, resolved=resolved, url=self._url, now=now)

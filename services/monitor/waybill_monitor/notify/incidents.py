@@ -1,4 +1,4 @@
-"""Incidents: the alerts of one cause, as one audience hears of them. Each is deleted after its all-clear.
+"""Incidents: the alerts of one cause, as one recipient hears of them. Each is deleted after its all-clear.
 
 Sharded, if ever, by `cause`.
 """
@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Literal
 
 from waybill.models.base import Document
-from waybill.store.alerts import Audience
+from waybill.store.alerts import Recipient
 from waybill.store.mongo import Table, index
 
 State = Literal["new", "announced", "over"]
@@ -20,13 +20,13 @@ class Incident(Document):
     cause: str
     state: State = "new"
     gathering: bool = True
-    """Whether new alerts join it. A unique index allows one such incident for each audience and cause."""
+    """Whether new alerts join it. A unique index allows one such incident for each recipient and cause."""
     joins: int = 0
     created_at: datetime
     joined_at: datetime
 
     @property
-    def audience(self) -> Audience:
+    def recipient(self) -> Recipient:
         return "workspace" if self.workspace else "platform"
 
 

@@ -68,7 +68,7 @@ class History(Lifecycle):
             "sync_id": sync_id,
             "created_at": {"$gte": since},
             "status": {"$in": [Status.SUCCEEDED, Status.PARTIAL]},
-            "mode": {"$ne": Mode.SAMPLE},
+            "mode": {"$ne": Mode.TEST},
             **({"notices.kind": {"$ne": without}} if without else {}),
             **({"reconciled": True} if reconciled else {}),
         }

@@ -30,7 +30,7 @@ _WITHDRAWAL_FAILED = Notice(
 )
 
 
-class Ledger:
+class Recorder:
     def __init__(self, registry: Registry, claim: Claim, decider: Decider, meter: Meter) -> None:
         self._registry, self._fence, self._decider, self._meter = registry, claim.fence, decider, meter
         self._replay = claim.run.replays is not None

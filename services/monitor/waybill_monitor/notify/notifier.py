@@ -23,7 +23,7 @@ _LONGEST_WAIT = 10 * MINUTE
 _SENDS = Counter("waybill_notifications", "Attempts to send a message to a channel.", ["type", "outcome"])
 
 
-class Courier:
+class Notifier:
     def __init__(self, store: Store, outbox: Outbox, senders: Senders, timeout: timedelta) -> None:
         self._channels, self._outbox, self._senders = store.channels, outbox, senders
         self._claim = 2 * timeout
