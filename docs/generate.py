@@ -8,7 +8,6 @@ from waybill.failures import CATALOGUE
 from waybill.models.rule import Limits
 from waybill.policy.retry import REFUSALS_MAX
 from waybill.settings import Settings
-from waybill_monitor.settings import MonitorSettings
 
 NOTE = "<!-- Made by docs/generate.py. -->\n"
 
@@ -47,7 +46,7 @@ def settings():
     def rows(fields):
         return [[f"`WAYBILL_{name.upper()}`", shown(one.default), one.description] for name, one in fields]
 
-    fields = (Settings.model_fields | MonitorSettings.model_fields).items()
+    fields = Settings.model_fields.items()
     headings = ["Variable", "Default", "Meaning"]
     return f"""{NOTE}# Settings
 

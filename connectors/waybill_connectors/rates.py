@@ -33,6 +33,7 @@ from waybill.crypto import digest
 from waybill.failures import Failure, RunError
 from waybill.network import Reply
 from waybill_connectors.context import Context, Throttled
+from waybill_connectors.waits import asked_wait
 
 PATIENCE = timedelta(seconds=3)
 _PATIENCE = PATIENCE.total_seconds()
@@ -83,10 +84,11 @@ class Window(_Budget):
             began = time.monotonic()
             reply = await send()
             limit, remaining, reset = (
-                header_number(reply, self._headers + name) for name in ("limit", "remaining", "reset")
+                _header_number(reply, self._headers + name) for name in ("limit", "remaining", "reset")
             )
             if reply.status == 429 and reset is None:
-                reset = header_number(reply, "Retry-After") or min(self._period, 60)
+                asked = asked_wait(reply)
+                reset = asked.total_seconds() if asked else min(self._period, 60)
             reset = None if reset is None else min(reset, _LONGEST_WAIT)
             shown = ("" if number is None else number for number in (limit, remaining, reset))
             elapsed = time.monotonic() - began
@@ -154,7 +156,7 @@ class Bucket(_Budget):
         await self._report("settle", claim.ticket, *self._base, spent, claim.mark, *(level or ()))
 
 
-def header_number(reply: Reply, name: str) -> float | None:
+def _header_number(reply: Reply, name: str) -> float | None:
     """None unless the header holds a finite number of zero or more."""
     try:
         number = float(reply.headers.get(name, ""))

@@ -28,10 +28,10 @@ class WrongKeyError(Exception):
 
 
 class Keyring:
-    """The installation's keys. The first encrypts; all decrypt."""
+    """The installation's keys. The first encrypts; all decrypt. Empty in a service that needs none."""
 
     def __init__(self, keys: Sequence[str]) -> None:
-        self._keys = MultiFernet([Fernet(key) for key in keys])
+        self._fernets = [Fernet(key) for key in keys]
 
     def new_workspace_key(self) -> bytes:
         return self._keys.encrypt(os.urandom(32))
@@ -41,6 +41,12 @@ class Keyring:
 
     def open(self, wrapped: bytes) -> "Vault":
         return Vault(self._unwrap(wrapped))
+
+    @property
+    def _keys(self) -> MultiFernet:
+        if not self._fernets:
+            raise RuntimeError("this service was started without the encryption keys")
+        return MultiFernet(self._fernets)
 
     def _unwrap(self, wrapped: bytes) -> bytes:
         try:

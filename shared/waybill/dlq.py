@@ -9,11 +9,10 @@ from typing import Any
 from waybill import clock, dispatch
 from waybill.broker import Broker, Queue
 from waybill.models.dlq import DEAD_LETTER_PREFIX, LISTED, DeadLetter, Entry, Selection
-from waybill.models.receipt import Receipt
 from waybill.models.run import Run, Trigger
 from waybill.models.sync import SyncState
 from waybill.store import Store
-from waybill.store.paging import Page, page
+from waybill.store.paging import Page, Position, page
 
 _DISCARDED_AT_ONCE = 50
 
@@ -34,7 +33,9 @@ class Dlq:
     def __init__(self, store: Store, broker: Broker) -> None:
         self._store, self._broker = store, broker
 
-    async def page(self, selection: Selection, *, after: str | None = None, limit: int = 50) -> Page[Entry]:
+    async def page(
+        self, selection: Selection, *, after: Position | None = None, limit: int = 50
+    ) -> Page[Entry]:
         """Newest first."""
         runs, letters = await asyncio.gather(
             self._store.runs.listed(selection, after, limit + 1),
@@ -62,13 +63,6 @@ class Dlq:
             entry = Entry.of_run(run) if run and run.dlq else None
         return entry if entry and workspace in (None, entry.workspace) else None
 
-    async def parked(self, entry: Entry, limit: int) -> tuple[list[Receipt], int]:
-        """The first records that are still parked under an entry, and how many there are."""
-        if entry.kind != "run" or entry.workspace is None:
-            return [], 0
-        receipts, vault = self._store.receipts, await self._store.workspaces.vault(entry.workspace)
-        return await asyncio.gather(receipts.parked(vault, entry.id, limit), receipts.count_parked(entry.id))
-
     async def replay(self, entry: Entry, by: str, *, run_id: str | None = None) -> Run | None:
         """Starts the retry run, or publishes a dead letter again and returns None.
 
@@ -90,17 +84,13 @@ class Dlq:
         await self._store.receipts.unlist(entry.id)
         return await self._store.runs.unlist_if_listed(entry.id, "discarded", clock.now())
 
-    async def replay_all(self, selection: Selection, by: str, *, dry_run: bool = False) -> int:
+    async def replay_all(self, selection: Selection, by: str) -> int:
         """Marks the entries and says how many. The monitor starts them a few a second, as syncs allow."""
-        if dry_run:
-            return await self.count(selection)
         runs = await self._store.runs.request_replays(selection, by, clock.now())
         return runs + await self._store.dead_letters.request_replays(selection)
 
-    async def discard_all(self, selection: Selection, *, dry_run: bool = False) -> int:
+    async def discard_all(self, selection: Selection) -> int:
         """Says how many. Entries that arrive meanwhile stay."""
-        if dry_run:
-            return await self.count(selection)
         discarded, after = 0, None
         while True:
             entries = await self.page(selection, after=after, limit=_DISCARDED_AT_ONCE)

@@ -97,6 +97,13 @@ class Settings(BaseSettings, Limits):
     run_retention: Duration = 30 * DAY
     """How long an ended run is kept, unless the DLQ lists it."""
 
+    alert_delay: Duration = 10 * SECOND
+    """How long a message waits for more alerts with the same cause."""
+    alert_window: Duration = 30 * MINUTE
+    """An alert that comes this soon after another with the same cause sends no message of its own."""
+    stalled_after: Duration = HOUR
+    """How long an open run may make no progress before it raises an alert."""
+
     def required(self, name: str) -> str:
         value: SecretStr | None = getattr(self, name)
         if value is None:

@@ -7,7 +7,6 @@ import pytest
 from tests.cli.shell import Shell
 from waybill_cli.client import Client
 from waybill_cli.stack.stack import Stack
-from waybill_sandbox import Sandbox
 
 
 @pytest.fixture(scope="package")
@@ -32,19 +31,13 @@ def waybill(cli_stack, offline):
 
 
 @pytest.fixture
-async def vendors():
-    async with Sandbox() as sandbox:
-        yield sandbox
+def shop(sandbox):
+    return sandbox.shop(customers=12, seed=1, limits=False)
 
 
 @pytest.fixture
-def shop(vendors):
-    return vendors.shop(customers=12, seed=1, limits=False)
-
-
-@pytest.fixture
-def crm(vendors):
-    return vendors.brevo(limits=False)
+def crm(sandbox):
+    return sandbox.brevo(limits=False)
 
 
 @pytest.fixture

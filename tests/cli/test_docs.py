@@ -46,10 +46,10 @@ async def test_the_yaml_in_the_manual_is_accepted(waybill):
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
-async def test_an_example_is_accepted_and_previews_against_the_sandbox(waybill, connections, vendors, path):
+async def test_an_example_is_accepted_and_previews_against_the_sandbox(waybill, connections, sandbox, path):
     await waybill.having(**SECRETS)("apply --dry-run -f", path)
     syncs = SyncFile.read(str(path), SECRETS).content["syncs"]
-    waybill.write(connections | {"hook": vendors.receiver().connection}, **syncs)
+    waybill.write(connections | {"hook": sandbox.receiver().connection}, **syncs)
     await waybill("apply -f waybill.yaml")
     assert (await waybill("sync preview")).out.count("Digest") == len(syncs)
 

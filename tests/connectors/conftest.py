@@ -1,4 +1,4 @@
-"""What the engine lends to a connector, on real Redis, with loopback allowed."""
+"""What the engine lends to a connector, on real Redis, with loopback allowed, and what their tests share."""
 
 import secrets
 from datetime import timedelta
@@ -7,6 +7,7 @@ from ipaddress import ip_network
 import pytest
 from redis.asyncio import Redis
 
+from waybill import clock
 from waybill.network import Guard, Http
 from waybill_connectors import Context
 
@@ -29,3 +30,16 @@ async def make_context(servers, namespace):
 @pytest.fixture
 def context(make_context):
     return make_context()
+
+
+@pytest.fixture
+def crm(sandbox):
+    return sandbox.brevo(limits=False, import_seconds=0, import_seconds_per_row=0)
+
+
+@pytest.fixture
+def skip(monkeypatch):
+    """Moves Waybill's clock ahead, and so away from the sandbox's."""
+    real, ahead = clock.now, [timedelta()]
+    monkeypatch.setattr(clock, "now", lambda: real() + sum(ahead, timedelta()))
+    return ahead.append

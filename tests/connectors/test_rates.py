@@ -13,15 +13,8 @@ from waybill.clock import HOUR, MINUTE, SECOND
 from waybill.network import Reply
 from waybill_connectors import Failure, RunError, Throttled
 from waybill_connectors.rates import Bucket, Level, Window
-from waybill_sandbox import Sandbox
 
 HEADERS = "x-sib-ratelimit-"
-
-
-@pytest.fixture
-async def sandbox():
-    async with Sandbox() as sandbox:
-        yield sandbox
 
 
 def per_second(context):

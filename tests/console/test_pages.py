@@ -165,7 +165,7 @@ async def test_a_sync_page_offers_the_remedy_for_each_trouble(live):
         Gap(generation=1, expected=40, seen=31, until=now, found_at=now),
     )
     cursors = {"scheduled": Cursor(ledger=sync.publication.ledger(sync.nonce), gap=gap)}
-    await live.store.progress.add(Progress(id=sync.id, workspace=live.name, cursors=cursors))
+    await live.store.progress.add(Progress(id=sync.id, cursors=cursors))
 
     async def press(action):
         form = (await admin.get(path)).forms[action]

@@ -169,7 +169,7 @@ async def test_a_gap_can_be_accepted_only_when_there_is_one(live):
         (await live.stored()).id,
         Gap(generation=1, expected=1200, seen=900, until=clock.now(), found_at=clock.now()),
     )
-    await live.store.progress.raise_epoch(id, live.name, 1)
+    await live.store.progress.raise_epoch(id, 1)
     await live.store.progress.advance_if_owner(
         id, 1, CursorName.SCHEDULED, Cursor(ledger=await ledger(live), gap=gap)
     )

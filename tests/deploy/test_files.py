@@ -20,7 +20,6 @@ from waybill.models.alert import AlertKind
 from waybill.models.run import Status
 from waybill.settings import Settings
 from waybill.store import Store
-from waybill_monitor.settings import MonitorSettings
 
 ALERTS = [rule for rule in rules() if "alert" in rule]
 QUERIES = [*panel_queries(), *(rule["expr"] for rule in rules())]
@@ -100,7 +99,7 @@ def test_generated_files_are_up_to_date():
 
 
 def test_manifests_and_docs_name_only_settings_and_metrics_that_exist(labels_of):
-    settings = {f"WAYBILL_{name.upper()}" for name in (*Settings.model_fields, *MonitorSettings.model_fields)}
+    settings = {f"WAYBILL_{name.upper()}" for name in Settings.model_fields}
     for path in [
         ROOT / "Dockerfile",
         ROOT / "compose.yaml",

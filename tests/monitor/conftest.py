@@ -3,10 +3,10 @@ from base64 import b64encode
 
 import pytest
 from aiohttp import web
-from standardwebhooks import Webhook
 
 from tests.monitor.world import World
-from waybill.models.alert import WebhookSettings
+from tests.support.signatures import verified
+from waybill.models.alert import AlertWebhookSettings
 
 
 @pytest.fixture(scope="session")
@@ -37,10 +37,10 @@ class Receiver:
         return web.Response(status=self.status)
 
     def webhook(self, path):
-        return WebhookSettings(type="webhook", url=f"{self.url}/{path}", secret=self.secret)
+        return AlertWebhookSettings(type="webhook", url=f"{self.url}/{path}", secret=self.secret)
 
     def verified(self, path):
-        return [Webhook(self.secret).verify(body, headers) for at, headers, body in self.posts if at == path]
+        return [verified(self.secret, body, headers) for at, headers, body in self.posts if at == path]
 
     def bodies(self, path):
         return [json.loads(body) for at, _, body in self.posts if at == path]

@@ -19,7 +19,6 @@ from waybill.network import Guard, Http
 from waybill_monitor.notify.grouping import Grouping
 from waybill_monitor.notify.notifier import Notifier
 from waybill_monitor.notify.senders import Senders
-from waybill_monitor.settings import MonitorSettings
 
 HOSTILE = "<!channel> <https://x.example|click> &\r\nBcc: x@example.com"
 channel_settings = TypeAdapter(ChannelSettings).validate_python
@@ -31,8 +30,8 @@ class Post:
     def __init__(self, world, http):
         store, timeout = world.store, 20 * SECOND
         self.outbox, self.http = world.outbox, http
-        settings = MonitorSettings(alert_delay=0 * SECOND)
-        self.grouping = Grouping(store, world.incidents, self.outbox, settings, world.settings.url)
+        settings = world.settings.model_copy(update={"alert_delay": 0 * SECOND})
+        self.grouping = Grouping(store, world.incidents, self.outbox, settings)
         self.notifiers = [Notifier(store, self.outbox, Senders(http, timeout), timeout) for _ in range(2)]
 
     async def write(self):

@@ -10,15 +10,19 @@ from waybill.leases import connect_redis
 from waybill.models.dlq import DeadLetter, Selection
 from waybill.models.run import Mode, Trigger
 from waybill.models.sync import Pause
-from waybill.store.paging import BadPositionError
-from waybill_monitor.entries import REPLAYS_PER_SECOND, Replays
 from waybill_monitor.purge import purge_retired
+from waybill_monitor.replays import REPLAYS_PER_SECOND, Replays
 
 EVERYTHING = Selection()
 
 
 async def ids(world, **selection):
     return [entry.id for entry in (await world.dlq.page(Selection(**selection))).items]
+
+
+async def parked(world, entry):
+    vault = await world.store.workspaces.vault(entry.workspace)
+    return [receipt.id for receipt in await world.store.receipts.parked(vault, entry.id, 10)]
 
 
 async def failed(world, sync, failure=Failure.NODE_FAILED, ago=0 * DAY):
@@ -49,10 +53,8 @@ async def test_one_list_holds_runs_and_dead_letters_and_each_workspace_sees_its_
     assert await ids(world, failure=Failure.CONNECTION_MISSING) == [old.id]
     assert await ids(world, since=now - 2 * HOUR, until=now - HOUR / 2) == [foreign.id, "dead-1"]
     assert [await world.dlq.get(id, "acme") for id in (foreign.id, "dead-1")] == [None, None]
-    with pytest.raises(BadPositionError):
-        await world.dlq.page(EVERYTHING, after="the start")
 
-    assert await world.dlq.discard_all(Selection(workspace="acme"), dry_run=True) == 2
+    assert await world.dlq.count(Selection(workspace="acme")) == 2
     assert await world.dlq.discard_all(Selection(workspace="acme")) == 2
     assert await ids(world) == [foreign.id, "dead-1"]
 
@@ -116,7 +118,7 @@ async def test_an_entry_goes_with_its_last_parked_record_unless_its_run_failed_t
     )
     await world.receipt(sync, "1")
     await world.ran(sync, written=1)
-    assert [receipt.id for receipt in (await world.dlq.parked(partial, 10))[0]] == ["2"]
+    assert await parked(world, partial) == ["2"]
     assert await ids(world) == [broken.id, partial.id]
 
     await world.receipt(sync, "2")
@@ -135,7 +137,7 @@ async def test_what_a_replay_parks_under_a_discarded_entry_does_not_list_it_agai
     await world.receipt(sync, "1", entry.id)
     await world.end(retry, written=1, failed=1)
     await world.review()
-    assert (await ids(world), await world.dlq.parked(entry, 10)) == ([], [[], 0])
+    assert (await ids(world), await parked(world, entry)) == ([], [])
 
 
 async def test_a_bulk_replay_is_paced_over_all_monitors_and_one_at_a_time_for_each_sync(world):
@@ -144,7 +146,6 @@ async def test_a_bulk_replay_is_paced_over_all_monitors_and_one_at_a_time_for_ea
     for _ in range(2):
         await asyncio.gather(*(failed(world, sync) for sync in syncs))
     await world.change(syncs.pop(), pause=Pause(at=clock.now(), by="owner"))
-    assert await world.dlq.replay_all(EVERYTHING, "owner", dry_run=True) == 12
     assert await runs.replays_requested(10) == []
     assert await world.dlq.replay_all(EVERYTHING, "owner") == 12
 

@@ -1,14 +1,6 @@
 import aiohttp
 import pytest
 
-from waybill_sandbox import Sandbox
-
-
-@pytest.fixture
-async def sandbox():
-    async with Sandbox() as sandbox:
-        yield sandbox
-
 
 @pytest.fixture
 async def http():

@@ -1,4 +1,4 @@
-"""Fixtures that run the real services against the sandbox."""
+"""The sandbox, and the real services that run against it."""
 
 import pytest
 
@@ -17,7 +17,13 @@ async def system(servers, namespace, tmp_path_factory):
 
 
 @pytest.fixture
-async def world(system):
+async def sandbox():
+    async with Sandbox() as running:
+        yield running
+
+
+@pytest.fixture
+async def world(system, sandbox):
     """A workspace and a sandbox of the test's own."""
-    async with Sandbox() as sandbox, World(system, sandbox) as made:
+    async with World(system, sandbox) as made:
         yield made

@@ -20,6 +20,7 @@ from waybill_connectors.brevo import answers
 from waybill_connectors.connector import ConnectorSettings
 from waybill_connectors.context import Context
 from waybill_connectors.rates import Window
+from waybill_connectors.urls import BaseUrl
 
 T = TypeVar("T")
 Params = Mapping[str, str | int]
@@ -31,7 +32,7 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 class BrevoSettings(ConnectorSettings):
     api_key: SecretStr
     """From Settings, SMTP & API, API keys."""
-    base_url: str = "https://api.brevo.com/v3"
+    base_url: BaseUrl = "https://api.brevo.com/v3"
     """For a sandbox or a proxy."""
 
     @field_validator("api_key")
@@ -43,16 +44,6 @@ class BrevoSettings(ConnectorSettings):
                 "an API key is one word of up to 1,000 ASCII characters; copy it from Brevo again"
             )
         return SecretStr(trimmed)
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_url(cls, text: str) -> str:
-        with suppress(ValueError):
-            url = URL(text.strip())
-            extras = url.user or url.password or url.query_string or url.fragment
-            if url.scheme in ("http", "https") and url.host and not extras and len(text.split()) == 1:
-                return str(url).rstrip("/")
-        raise ValueError("write an http or https URL with no credentials or query: https://api.brevo.com/v3")
 
 
 class _Created(Struct):

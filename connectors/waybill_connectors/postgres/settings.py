@@ -3,10 +3,10 @@
 import re
 import ssl
 from typing import Annotated, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import Field, SecretStr, StringConstraints, field_validator, model_validator
 
+from waybill.clock import TimeZone
 from waybill_connectors.connector import ConnectorSettings
 from waybill_connectors.stream import Options
 
@@ -58,7 +58,7 @@ class RowsOptions(Options):
     """The column that tells whether the person agreed to marketing email."""
     email: Identifier | None = None
     """The column of the person's address; by default `email`, if there is one."""
-    timezone: str | None = None
+    timezone: TimeZone | None = None
     """The zone of dates, and of timestamps that have none; by default UTC."""
     page_size: int = Field(default=1000, ge=1, le=10_000)
     """Rows in one statement."""
@@ -71,14 +71,6 @@ class RowsOptions(Options):
         if table is not None and not re.fullmatch(r"[^.]+(\.[^.]+)?", table):
             raise ValueError("write name or schema.name; use `query` for a name that has a dot in it")
         return table
-
-    @field_validator("timezone")
-    @classmethod
-    def _timezone(cls, name: str | None) -> str | None:
-        try:
-            return None if name is None else ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
-            raise ValueError("write the name of a time zone, such as Europe/Paris or UTC") from None
 
     @model_validator(mode="after")
     def _one_relation(self) -> Self:

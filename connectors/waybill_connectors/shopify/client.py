@@ -17,7 +17,7 @@ from waybill_connectors.context import Context, Throttled
 from waybill_connectors.rates import PATIENCE, Bucket, Level
 from waybill_connectors.shopify.errors import Problem, decode, malformed, refusal, rejection, word
 from waybill_connectors.shopify.settings import ShopifySettings
-from waybill_connectors.shopify.tokens import Tokens, asked_wait
+from waybill_connectors.shopify.tokens import Tokens, throttle_wait
 
 T = TypeVar("T")
 API_VERSION = "2026-10"
@@ -139,7 +139,7 @@ class Client:
                 refused = token
                 continue
             if reply.status == 429:
-                wait = asked_wait(reply)
+                wait = throttle_wait(reply)
             elif reply.status != 200:
                 raise refusal(reply)
             elif any(problem.code == "THROTTLED" for problem in envelope.errors or ()):

@@ -4,9 +4,9 @@ import re
 from typing import Self
 
 from pydantic import SecretStr, field_validator, model_validator
-from yarl import URL
 
 from waybill_connectors.connector import ConnectorSettings
+from waybill_connectors.urls import BaseUrl
 
 _NAME = r"([a-z0-9][a-z0-9-]{0,62})"
 _REST = r"(?:[/?#].*)?"
@@ -24,7 +24,7 @@ class ShopifySettings(ConnectorSettings):
     client_id: SecretStr | None = None
     client_secret: SecretStr | None = None
     """With `client_id`, for an app that was made in the Dev Dashboard."""
-    base_url: str | None = None
+    base_url: BaseUrl | None = None
     """For a sandbox or a proxy; /admin/... is appended."""
 
     @property
@@ -54,21 +54,6 @@ class ShopifySettings(ConnectorSettings):
                 "line break; copy it from Shopify again"
             )
         return SecretStr(text)
-
-    @field_validator("base_url")
-    @classmethod
-    def _base_url(cls, text: str | None) -> str | None:
-        if text is None:
-            return None
-        try:
-            url = URL(text.strip())
-        except ValueError:
-            url = URL()
-        if url.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:-]+", url.raw_host or ""):
-            raise ValueError("write an address that starts with http:// or https:// and names a host")
-        if url.user or url.password or url.query_string or url.fragment:
-            raise ValueError("leave out any user name, password, query or fragment")
-        return str(url).rstrip("/")
 
     @model_validator(mode="after")
     def _one_way_in(self) -> Self:

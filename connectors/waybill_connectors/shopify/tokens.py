@@ -11,13 +11,15 @@ from cryptography.exceptions import InvalidTag
 from msgspec import Meta, Struct
 from redis.exceptions import RedisError
 
+from waybill.clock import HOUR, SECOND
 from waybill.crypto import Vault
 from waybill.failures import Failure, RunError
 from waybill.network import Reply
 from waybill_connectors.context import Context, Throttled
-from waybill_connectors.rates import PATIENCE, header_number
+from waybill_connectors.rates import PATIENCE
 from waybill_connectors.shopify.errors import decode, malformed, refusal
 from waybill_connectors.shopify.settings import HEADER_SAFE
+from waybill_connectors.waits import asked_wait
 
 _EARLY_SECONDS = 300
 _LOCK_SECONDS = 30
@@ -28,9 +30,9 @@ class _Grant(Struct):
     expires_in: Annotated[int, Meta(gt=0, lt=10**9)] = 86_399
 
 
-def asked_wait(reply: Reply) -> timedelta:
+def throttle_wait(reply: Reply) -> timedelta:
     """How long an HTTP 429 asks us to stay away."""
-    return timedelta(seconds=min(header_number(reply, "Retry-After") or 1, 3600))
+    return min(asked_wait(reply) or SECOND, HOUR)
 
 
 class Tokens:
@@ -96,7 +98,7 @@ class Tokens:
         headers = {"Accept": "application/json"}
         reply = await self._context.request("POST", self._url, headers=headers, body=self._form)
         if reply.status == 429:
-            raise Throttled(asked_wait(reply), by_vendor=True)
+            raise Throttled(throttle_wait(reply), by_vendor=True)
         if reply.status in (400, 401, 403):
             detail = "Shopify refused client_id and client_secret; check both, and that the app is installed"
             if b"shop_not_permitted" in reply.body:

@@ -1,8 +1,5 @@
 """The same writes always make the same request, so that a receiver can tell a repeat."""
 
-import base64
-import hmac
-import time
 from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,6 +9,7 @@ import msgspec
 from waybill.crypto import digest
 from waybill.models.preview import Finding
 from waybill.models.receipt import EMAIL, NO_CHANNEL, Channels
+from waybill.signing import signed
 from waybill_connectors.destination import Destination, Kind, Write
 from waybill_connectors.stream import Options
 from waybill_connectors.webhook.replies import require_confirmation
@@ -40,7 +38,7 @@ class Records(Destination["Webhook", RecordsOptions]):
 
     def __init__(self, connector: "Webhook", options: RecordsOptions, mapped: Collection[str] | None) -> None:
         super().__init__(connector, options, mapped)
-        self._url, self._signing_key = connector.settings.target, connector.settings.signing_key
+        self._url, self._secret = connector.settings.target, connector.settings.secret
 
     @property
     def channels(self) -> Channels:
@@ -53,8 +51,7 @@ class Records(Destination["Webhook", RecordsOptions]):
         ]
         body = msgspec.json.encode({"records": records})
         message_id = "msg_" + digest([record.key for record in records])
-        headers = {"Content-Type": "application/json", "Idempotency-Key": message_id}
-        headers |= signed(self._signing_key, message_id, body, now=time.time())
+        headers = signed(self._secret, message_id, body) | {"Idempotency-Key": message_id}
         reply = await self.connector.context.request("POST", self._url, headers=headers, body=body)
         require_confirmation(reply)
         return {}
@@ -70,18 +67,6 @@ class Records(Destination["Webhook", RecordsOptions]):
             message = "The audience is operational, so every record is sent, with or without consent."
             findings.append(Finding(level="warning", message=message))
         return findings
-
-
-def signed(key: bytes, message_id: str, body: bytes, *, now: float) -> dict[str, str]:
-    """The headers of Standard Webhooks."""
-    sent_at = str(int(now))
-    signature = hmac.new(key, f"{message_id}.{sent_at}.".encode(), "sha256")
-    signature.update(body)
-    return {
-        "webhook-id": message_id,
-        "webhook-timestamp": sent_at,
-        "webhook-signature": "v1," + base64.b64encode(signature.digest()).decode(),
-    }
 
 
 def _data(write: Write) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """What a receiver's reply means. Its body may quote a record, so it goes only into a refusal's reason."""
 
-import re
-from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
+from datetime import timedelta
 
 import msgspec
 
@@ -10,9 +8,9 @@ from waybill.failures import Failure, RunError
 from waybill.network import Reply
 from waybill_connectors.context import Throttled
 from waybill_connectors.destination import Refused
+from waybill_connectors.waits import asked_wait
 
 _WAIT_UNSTATED = timedelta(seconds=30)
-_WAIT_SECONDS_MIN, _WAIT_SECONDS_MAX = 1, 24 * 3600
 _REASON_BYTES_MAX = 300
 # 409 is how a receiver says that a request with this Idempotency-Key is still under way.
 _PASSING = (408, 409, 425)
@@ -35,26 +33,13 @@ def require_confirmation(reply: Reply) -> None:
         raise Refused(f"{said}: {reason}" if reason else said)
     if status in (401, 403):
         raise RunError(Failure.CONNECTION_UNAUTHORIZED, f"{said}; check that it has the same secret")
-    wait = retry_after(reply.headers.get("Retry-After", ""), now=datetime.now(UTC))
+    wait = asked_wait(reply)
     if status == 429:
         raise Throttled(wait or _WAIT_UNSTATED, by_vendor=True)
     if status >= 500 or status in _PASSING:
         raise RunError(Failure.PROVIDER_UNAVAILABLE, said, retry_after=wait)
     advice = "redirects are not followed, so give the final URL" if status < 400 else "check the URL"
     raise RunError(Failure.NODE_FAILED, f"write: {said}; {advice}", retry_after=wait)
-
-
-def retry_after(header: str, *, now: datetime) -> timedelta | None:
-    """From seconds or an HTTP date; None if it is neither."""
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header.strip()):
-        seconds = float(header)
-    else:
-        try:
-            moment = parsedate_to_datetime(header)
-        except (ValueError, OverflowError):
-            return None
-        seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - now).total_seconds()
-    return timedelta(seconds=min(max(seconds, _WAIT_SECONDS_MIN), _WAIT_SECONDS_MAX))
 
 
 def _complains(body: bytes) -> bool:

@@ -53,11 +53,9 @@ class Alerting:
         publication, progress = sync.publication, await self._store.progress.get(sync.id)
         if publication is None or publication.often_empty or progress is None:
             return 0
-        cursor = progress.cursors.get(
-            CursorName.SCHEDULED if publication.rule.timetable else CursorName.MANUAL
-        )
-        current = cursor and cursor.had_records and cursor.ledger == publication.ledger(sync.nonce)
-        return cursor.unproven if cursor and current else 0
+        name = CursorName.SCHEDULED if publication.rule.timetable else CursorName.MANUAL
+        cursor = progress.cursors_of(publication.ledger(sync.nonce)).get(name)
+        return cursor.unproven if cursor and cursor.had_records else 0
 
     async def _close_if_over(self, alert: Alert) -> bool:
         over = await self._is_over(alert)
@@ -98,12 +96,11 @@ class Alerting:
         return success is not None and success > alert.since
 
     async def _has_gap(self, sync: Sync) -> bool:
-        progress, accepted_at = await self._store.progress.get(sync.id), sync.gap_accepted_at
+        progress = await self._store.progress.get(sync.id)
         if progress is None or sync.publication is None:
             return False
-        ledger = sync.publication.ledger(sync.nonce)
-        gaps = (cursor.gap for cursor in progress.cursors.values() if cursor.gap and cursor.ledger == ledger)
-        return any(accepted_at is None or accepted_at < gap.found_at for gap in gaps)
+        cursors = progress.cursors_of(sync.publication.ledger(sync.nonce)).values()
+        return any(cursor.gap and not cursor.gap.accepted_by(sync.gap_accepted_at) for cursor in cursors)
 
     async def _last_successes(self, sync_ids: list[str]) -> list[datetime | None]:
         found = await self._store.runs.last_successes(sync_ids)

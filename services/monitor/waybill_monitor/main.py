@@ -3,37 +3,34 @@
 from datetime import timedelta
 from functools import partial
 
-from pydantic import ValidationError
-
 from waybill.broker import Broker, Consumer, Queue
 from waybill.clock import SECOND
 from waybill.dlq import Dlq
 from waybill.leases import Leases
 from waybill.network import Guard, Http
 from waybill.service import Service
-from waybill.settings import SettingsError
 from waybill.store import Store
 from waybill_monitor import gauges
 from waybill_monitor.alerting import Alerting
 from waybill_monitor.breaker import Breaker
 from waybill_monitor.chores import resting
 from waybill_monitor.dead_letters import DeadLetters
-from waybill_monitor.entries import Entries, Replays
+from waybill_monitor.entries import Entries
 from waybill_monitor.notify.grouping import Grouping
 from waybill_monitor.notify.incidents import Incidents
 from waybill_monitor.notify.notifier import Notifier
 from waybill_monitor.notify.outbox import Outbox
 from waybill_monitor.notify.senders import Senders
 from waybill_monitor.purge import purge_retired
+from waybill_monitor.replays import Replays
 from waybill_monitor.review import Reviewer
-from waybill_monitor.settings import MonitorSettings
 from waybill_monitor.silence import Silence
 
 _MILLISECOND = timedelta(milliseconds=1)
 
 
 def setup(service: Service) -> None:
-    settings, own = service.settings, _own_settings()
+    settings = service.settings
     store, broker, leases = Store.of(service, settings.keyring()), Broker.of(service), Leases.of(service)
     service.ready["redis"] = leases.ping
     alerting, breaker, entries = Alerting(store), Breaker(store, broker, settings), Entries(store)
@@ -44,7 +41,7 @@ def setup(service: Service) -> None:
     service.every(SECOND, "review ended runs", reviewer.catch_up)
     service.every(SECOND / 2, "probe paused syncs", breaker.probe_due)
 
-    watch_open = partial(reviewer.watch_open, own.stalled_after)
+    watch_open = partial(reviewer.watch_open, settings.stalled_after)
     service.every(2 * SECOND, "watch open runs", resting(watch_open, 20 * _MILLISECOND))
     service.every(
         SECOND, "check for silence", resting(Silence(store, alerting, settings).survey, 6 * _MILLISECOND)
@@ -58,14 +55,14 @@ def setup(service: Service) -> None:
     service.every(5 * SECOND, "release empty entries", resting(entries.release_empty, 100 * _MILLISECOND))
     service.every(5 * SECOND, "purge retired receipts", partial(purge_retired, store))
 
-    _notify(service, store, outbox, own)
+    _notify(service, store, outbox)
     service.every(5 * SECOND, "measure the fleet", partial(gauges.show_fleet, store, dlq, outbox))
     service.every(5 * SECOND, "count runners", partial(gauges.show_runners, leases))
 
 
-def _notify(service: Service, store: Store, outbox: Outbox, own: MonitorSettings) -> None:
+def _notify(service: Service, store: Store, outbox: Outbox) -> None:
     settings = service.settings
-    grouping = Grouping(store, Incidents(store.database), outbox, own, settings.url)
+    grouping = Grouping(store, Incidents(store.database), outbox, settings)
     service.every(SECOND, "gather alerts", grouping.gather)
     service.every(SECOND, "announce incidents", resting(grouping.announce, 2 * _MILLISECOND))
 
@@ -74,12 +71,3 @@ def _notify(service: Service, store: Store, outbox: Outbox, own: MonitorSettings
     notifier = Notifier(store, outbox, Senders(http, settings.request_timeout), settings.request_timeout)
     service.resources.push_async_callback(notifier.drain)
     service.every(SECOND / 2, "send notifications", notifier.send_due)
-
-
-def _own_settings() -> MonitorSettings:
-    try:
-        return MonitorSettings()
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        why = error["msg"].removeprefix("Value error, ")
-        raise SettingsError(f"WAYBILL_{str(error['loc'][0]).upper()}: {why}") from None

@@ -50,7 +50,7 @@ class RunCalls(Ownership):
 
         ledger = publication.ledger(sync.nonce)
         fence = Fence(run.workspace, sync.id, run.id, run.epoch, ledger, publication.destination.account)
-        await store.progress.raise_epoch(sync.id, run.workspace, run.epoch)
+        await store.progress.raise_epoch(sync.id, run.epoch)
         # Read only now: under the new epoch no earlier owner can move a cursor or reserve a write.
         progress, job = await asyncio.gather(store.progress.get(sync.id), self._inherit(vault, fence))
         if progress is None or progress.epoch != run.epoch:
@@ -62,7 +62,7 @@ class RunCalls(Ownership):
             key=vault.hash(f"delivery {ledger}"),
             source=source,
             destination=destination,
-            cursors={name: cursor for name, cursor in progress.cursors.items() if cursor.ledger == ledger},
+            cursors=progress.cursors_of(ledger),
             job=job,
             recheck_at=await store.receipts.next_recheck(ledger),
             gap_accepted_at=sync.gap_accepted_at,

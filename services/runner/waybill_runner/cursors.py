@@ -16,8 +16,7 @@ class Cursors:
 
     def __getitem__(self, name: CursorName) -> Cursor:
         cursor = self._cursors.get(name) or Cursor(ledger=self._claim.fence.ledger)
-        accepted_at = self._claim.gap_accepted_at
-        if cursor.gap and accepted_at and accepted_at >= cursor.gap.found_at:
+        if cursor.gap and cursor.gap.accepted_by(self._claim.gap_accepted_at):
             return past_gap(cursor, cursor.gap.until, cursor.gap.generation)
         return cursor
 

@@ -5,17 +5,19 @@ from enum import StrEnum, auto
 from typing import Annotated, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
     HttpUrl,
+    PlainSerializer,
+    SecretStr,
     StringConstraints,
     model_validator,
 )
 
 from waybill.failures import Failure
 from waybill.models.base import Document, Model, Strict, scoped
+from waybill.signing import SigningSecret
 
 
 class AlertKind(StrEnum):
@@ -69,27 +71,20 @@ class Alert(Document):
         return f"/w/{self.workspace}/syncs/{self.sync}" if self.sync else f"/w/{self.workspace}"
 
 
-def _signing_secret(secret: str) -> str:
-    from standardwebhooks import Webhook  # slow to import, and most processes never need it
-
-    try:
-        if secret.startswith("whsec_") and len(secret) >= 30:
-            Webhook(secret)
-            return secret
-    except ValueError:
-        pass
-    raise ValueError("write whsec_ and at least 18 bytes in base64, as from: openssl rand -base64 32")
-
-
 _Mailbox = Annotated[
     str, StringConstraints(pattern=r"^[A-Za-z0-9.!#$%&'*+/^_`{|}~-]{1,64}@[A-Za-z0-9.-]{1,253}$")
 ]
 
 
-class WebhookSettings(Strict):
+def _revealed(secret: SecretStr) -> str:
+    """A channel's settings become JSON only to be sealed."""
+    return secret.get_secret_value()
+
+
+class AlertWebhookSettings(Strict):
     type: Literal["webhook"]
     url: HttpUrl
-    secret: Annotated[str, Field(max_length=200, repr=False), AfterValidator(_signing_secret)]
+    secret: Annotated[SigningSecret, PlainSerializer(_revealed, when_used="json")]
     """Signs each message as Standard Webhooks describes."""
 
     @property
@@ -136,7 +131,7 @@ class EmailSettings(Strict):
         return self.host
 
 
-ChannelSettings = Annotated[WebhookSettings | SlackSettings | EmailSettings, Field(discriminator="type")]
+ChannelSettings = Annotated[AlertWebhookSettings | SlackSettings | EmailSettings, Field(discriminator="type")]
 
 
 class ChannelTest(Model):

@@ -5,9 +5,8 @@ from typing import Literal, Self
 
 from waybill.failures import CATALOGUE, Failure, describe
 from waybill.models.base import Document, Model
-from waybill.models.run import Run
+from waybill.models.run import EntryState, Run
 
-EntryState = Literal["listed", "replay_requested", "replayed", "discarded"]
 LISTED = ("listed", "replay_requested")
 DEAD_LETTER_PREFIX = "dead-"
 

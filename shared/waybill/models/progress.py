@@ -54,6 +54,10 @@ class Gap(Model):
     """That of the walk that found it."""
     found_at: datetime
 
+    def accepted_by(self, at: datetime | None) -> bool:
+        """Whether an acceptance given then covers this gap. It covers none that was found later."""
+        return at is not None and at >= self.found_at
+
 
 class Lookup(Model):
     """The second half of a reconciliation: every receipt is looked up in the source."""
@@ -90,7 +94,10 @@ class Cursor(Model):
 class Progress(Document):
     """Its id is the sync's."""
 
-    workspace: str
     epoch: int = 0
     """Rises with each grant of the lease; a write under an older one is refused."""
     cursors: dict[CursorName, Cursor] = {}
+
+    def cursors_of(self, ledger: str) -> dict[CursorName, Cursor]:
+        """A cursor of another ledger was left by an earlier source or destination, and says nothing."""
+        return {name: cursor for name, cursor in self.cursors.items() if cursor.ledger == ledger}

@@ -2,10 +2,8 @@
 
 from datetime import timedelta
 from typing import Annotated, Any, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -15,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from waybill.clock import HOUR, SECOND, Duration
+from waybill.clock import HOUR, SECOND, Duration, TimeZone
 from waybill.models.base import Name, Strict
 from waybill.policy.schedule import Schedule, normalize_schedule, parse_schedule
 
@@ -46,7 +44,7 @@ class Limits(Sparse):
     attempts: int = Field(5, ge=1, le=20)
     """Attempts for a scheduled or manual run."""
     retry_wait: Duration = 60 * SECOND
-    """The first wait between attempts; it doubles."""
+    """The first wait between attempts; it doubles, up to 6 hours."""
     pause_after: int = Field(5, ge=1, le=100)
     """Failed runs in a row that pause the sync."""
     auto_resume: bool = True
@@ -125,14 +123,6 @@ def _shorthand(key: str, full: type) -> BeforeValidator:
     )
 
 
-def _known_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"{name!r} is not a time zone; write one such as Europe/Paris or UTC") from None
-    return name
-
-
 class Rule(Strict):
     source: Endpoint
     destination: Endpoint
@@ -144,7 +134,7 @@ class Rule(Strict):
     """Source field: the values that let a record through. Every line must hold."""
     schedule: Annotated[str, BeforeValidator(normalize_schedule)] = "15m"
     """An interval from 1s up, a cron line, or `manual`."""
-    timezone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
+    timezone: TimeZone = "UTC"
     """The time zone of a cron line."""
     limits: Limits = Limits()
 

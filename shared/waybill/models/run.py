@@ -11,6 +11,8 @@ from waybill.failures import Failure
 from waybill.models.base import Document, Model
 from waybill.models.sync import Sync
 
+EntryState = Literal["listed", "replay_requested", "replayed", "discarded"]
+
 
 class Trigger(StrEnum):
     SCHEDULE = auto()
@@ -132,7 +134,7 @@ class Run(Document):
 
     needs_review: bool = False
     """It ended in a way that the monitor has yet to act on."""
-    dlq: Literal["listed", "replay_requested", "replayed", "discarded"] | None = None
+    dlq: EntryState | None = None
     expires_at: datetime | None = None
 
     @classmethod

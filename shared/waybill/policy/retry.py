@@ -7,7 +7,7 @@ from waybill.failures import CATALOGUE, Failure, RunError
 from waybill.models.rule import Limits
 from waybill.models.run import Counts, Run, Status
 
-_LONGEST_WAIT = 6 * HOUR
+LONGEST_WAIT = 6 * HOUR
 _PROMPT_TAKEOVERS = 2
 REFUSALS_MAX = 20
 """A run stops at this many refusals if the destination has taken nothing. Only then is the sync at fault."""
@@ -39,7 +39,7 @@ def retry_at(error: RunError, run: Run, limits: Limits, *, now: datetime, roll: 
     if not CATALOGUE[error.failure].retried or run.setbacks + 1 >= attempts:
         return None
     wait: timedelta = max(limits.retry_wait * 2**run.setbacks, error.retry_after or timedelta())
-    return now + min(wait, _LONGEST_WAIT) * (1 + roll / 10)
+    return now + min(wait, LONGEST_WAIT) * (1 + roll / 10)
 
 
 def takeover_at(crashes: int, crashes_max: int, *, now: datetime, roll: float) -> datetime | None:

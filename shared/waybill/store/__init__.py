@@ -24,6 +24,7 @@ from waybill.store.workspaces import Workspaces
 
 class Store:
     def __init__(self, settings: Settings, keyring: Keyring | None) -> None:
+        keyring = keyring or Keyring([])
         self.database = database = Database(settings.required("mongo_url"), settings.namespace)
         self.workspaces = Workspaces(database, keyring)
         self.connections = Connections(database)

@@ -9,7 +9,7 @@ from waybill.batching import Batcher
 from waybill.clock import DAY
 from waybill.models.alert import Alert, AlertKind
 from waybill.store.mongo import Database, Doc, Table, expiry_index, index
-from waybill.store.paging import Page, following, newest_first, page
+from waybill.store.paging import Page, Position, following, newest_first, page
 
 Recipient = Literal["platform", "workspace"]
 """An alert joins one incident for each, and is then no longer `untold` to it."""
@@ -42,7 +42,7 @@ class Alerts(Table[Alert]):
         *,
         sync: str | None = None,
         resolved: bool = False,
-        after: str | None = None,
+        after: Position | None = None,
         limit: int = 50,
     ) -> Page[Alert]:
         """Newest first. No workspace means all of them; `resolved` adds those whose trouble is over."""

@@ -1,8 +1,9 @@
 """Messages that RabbitMQ dead-lettered. Each expires like a run. Sharded, if ever, by `_id`."""
 
-from waybill.models.dlq import LISTED, DeadLetter, EntryState, Selection
+from waybill.models.dlq import LISTED, DeadLetter, Selection
+from waybill.models.run import EntryState
 from waybill.store.mongo import Doc, Table, expiry_index, index
-from waybill.store.paging import following, newest_first
+from waybill.store.paging import Position, following, newest_first
 
 IS_LISTED: Doc = {"dlq": {"$in": list(LISTED)}}
 
@@ -19,7 +20,7 @@ class DeadLetters(Table[DeadLetter]):
     model = DeadLetter
     indexes = [index("dlq", "-at", "-_id"), index("workspace", "dlq", "-at", "-_id"), expiry_index()]
 
-    async def listed(self, selection: Selection, after: str | None, limit: int) -> list[DeadLetter]:
+    async def listed(self, selection: Selection, after: Position | None, limit: int) -> list[DeadLetter]:
         query = following(selected(selection, "at"), "at", after)
         return await self._find(query, sort=newest_first("at"), limit=limit)
 

@@ -1,9 +1,8 @@
 """Lists that are read newest first. A page names where the next begins, so new items shift nothing."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Generic, TypeVar
 
 from waybill.models.base import Document
@@ -11,19 +10,14 @@ from waybill.store.mongo import Doc, Order
 
 D = TypeVar("D", bound=Document)
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
-
-
-class BadPositionError(ValueError):
-    def __init__(self) -> None:
-        super().__init__("that is not a position in this list; pass the `next` of an earlier page")
+Position = tuple[datetime, str]
+"""An item's time and id."""
 
 
 @dataclass(frozen=True)
 class Page(Generic[D]):
     items: list[D]
-    next: str | None
+    next: Position | None
     """The `after` of the following page, or None if this is the last."""
 
 
@@ -32,19 +26,17 @@ def page(found: Sequence[D], limit: int, time_of: Callable[[D], datetime]) -> Pa
     items = list(found[:limit])
     if len(found) <= limit:
         return Page(items, None)
-    return Page(items, f"{(time_of(items[-1]) - _EPOCH) // _MILLISECOND}-{items[-1].id}")
+    return Page(items, (time_of(items[-1]), items[-1].id))
 
 
 def newest_first(field: str) -> Order:
     return [(field, -1), ("_id", -1)]
 
 
-def following(query: Doc, field: str, after: str | None) -> Doc:
+def following(query: Doc, field: str, after: Position | None) -> Doc:
     """`query`, narrowed to what comes after that position."""
     if after is None:
         return query
-    if not (match := re.fullmatch(r"([0-9]{1,14})-([\w-]{1,64})", after)):
-        raise BadPositionError
-    instant = _EPOCH + int(match[1]) * _MILLISECOND
-    rest = {field: {"$lte": instant}, "$or": [{field: {"$lt": instant}}, {"_id": {"$lt": match[2]}}]}
+    instant, id = after
+    rest = {field: {"$lte": instant}, "$or": [{field: {"$lt": instant}}, {"_id": {"$lt": id}}]}
     return {"$and": [query, rest]}

@@ -11,12 +11,10 @@ class Progresses(Table[Progress]):
     name = "progress"
     model = Progress
 
-    async def raise_epoch(self, sync_id: str, workspace: str, epoch: int) -> bool:
+    async def raise_epoch(self, sync_id: str, epoch: int) -> bool:
         """False if that epoch, or a later one, has been granted already."""
         query = {"_id": sync_id, "epoch": {"$lt": epoch}}
-        return await self._documents.update(
-            query, {"$set": {"epoch": epoch, "workspace": workspace}}, upsert=True
-        )
+        return await self._documents.update(query, {"$set": {"epoch": epoch}}, upsert=True)
 
     async def advance_if_owner(self, sync_id: str, epoch: int, name: CursorName, cursor: Cursor) -> bool:
         """False for an older epoch, and for a cursor that would move back."""

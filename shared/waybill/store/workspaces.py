@@ -12,13 +12,13 @@ class Workspaces(Table[Workspace]):
     name = "workspaces"
     model = Workspace
 
-    def __init__(self, database: Database, keyring: Keyring | None) -> None:
+    def __init__(self, database: Database, keyring: Keyring) -> None:
         super().__init__(database)
         self._keyring = keyring
         self._vaults: dict[str, Vault] = {}  # a workspace's key never changes
 
     async def create(self, name: str, now: datetime, *, requires_approval: bool = False) -> bool:
-        key = self._keys.new_workspace_key()
+        key = self._keyring.new_workspace_key()
         return await self.add(
             Workspace(id=name, key=key, requires_approval=requires_approval, created_at=now)
         )
@@ -33,7 +33,7 @@ class Workspaces(Table[Workspace]):
         """Wraps every workspace's key in the installation's first key. Safe to repeat after any failure."""
         count = 0
         async for page in self._pages({}):
-            keys = {workspace.id: self._keys.rewrap(workspace.key) for workspace in page}
+            keys = {workspace.id: self._keyring.rewrap(workspace.key) for workspace in page}
             count += sum(await asyncio.gather(*(self._set({"_id": id}, {"key": keys[id]}) for id in keys)))
         return count
 
@@ -42,14 +42,8 @@ class Workspaces(Table[Workspace]):
             workspace = await self.get(name)
             if workspace is None:
                 raise LookupError(f"there is no workspace {name}")
-            self._vaults[name] = self._keys.open(workspace.key)
+            self._vaults[name] = self._keyring.open(workspace.key)
         return self._vaults[name]
-
-    @property
-    def _keys(self) -> Keyring:
-        if self._keyring is None:
-            raise RuntimeError("this service was started without the encryption keys")
-        return self._keyring
 
 
 def ids_in(workspace: str | None, after: str | None = None) -> Doc:

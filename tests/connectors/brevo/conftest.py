@@ -1,24 +1,10 @@
-"""A sandbox Brevo account, the connector's streams on it, and a clock that waits are skipped on."""
-
-from datetime import timedelta
+"""The connector's streams on a sandbox account, and bulk jobs whose waits are skipped."""
 
 import pytest
 
 from waybill import clock
 from waybill_connectors import Pending
 from waybill_connectors.brevo import Brevo
-from waybill_sandbox import Sandbox
-
-
-@pytest.fixture
-async def sandbox():
-    async with Sandbox() as running:
-        yield running
-
-
-@pytest.fixture
-def crm(sandbox):
-    return sandbox.brevo(limits=False, import_seconds=0, import_seconds_per_row=0)
 
 
 @pytest.fixture
@@ -48,14 +34,6 @@ def orders(crm, connect):
         return stream(connect(account), stream.options_type(**options), mapped or None)
 
     return orders
-
-
-@pytest.fixture
-def skip(monkeypatch):
-    """Moves Waybill's clock ahead, and so away from the sandbox's."""
-    real, ahead = clock.now, [timedelta()]
-    monkeypatch.setattr(clock, "now", lambda: real() + sum(ahead, timedelta()))
-    return ahead.append
 
 
 @pytest.fixture

@@ -6,32 +6,16 @@ from decimal import Decimal
 import pytest
 
 from tests.connectors.brevo.writes import order
-from waybill import clock
 from waybill_connectors.kit import DestinationCase, SourceCase
-from waybill_sandbox import Sandbox
 
 THEN = datetime.now(UTC).replace(microsecond=0) - timedelta(days=9)
 
 
 @pytest.fixture
-async def sandbox():
-    async with Sandbox() as sandbox:
-        yield sandbox
-
-
-@pytest.fixture
-def crm(sandbox):
-    return sandbox.brevo(limits=False, import_seconds=0, import_seconds_per_row=0)
-
-
-@pytest.fixture
-def wait(crm, monkeypatch):
-    real, ahead = clock.now, []
-    monkeypatch.setattr(clock, "now", lambda: real() + sum(ahead, timedelta()))
-
+def wait(crm, skip):
     async def wait(span):
         await crm.settled()
-        ahead.append(span)
+        skip(span)
 
     return wait
 

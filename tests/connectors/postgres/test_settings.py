@@ -26,8 +26,8 @@ def test_bad_settings_are_explained(keys, message):
         ({}, "either table or query"),
         ({"table": "people", "query": "SELECT 1"}, "either table or query"),
         ({"table": "a.b.c"}, "schema.name"),
-        ({"table": "people", "timezone": "UTC'"}, "name of a time zone"),
-        ({"table": "people", "timezone": "Europe"}, "name of a time zone"),
+        ({"table": "people", "timezone": "UTC'"}, "not a time zone"),
+        ({"table": "people", "timezone": "Europe"}, "not a time zone"),
     ],
 )
 def test_bad_options_are_explained(options, message):

@@ -1,13 +1,6 @@
 import pytest
 
 from waybill_connectors.shopify import Shopify
-from waybill_sandbox import Sandbox
-
-
-@pytest.fixture
-async def sandbox():
-    async with Sandbox() as sandbox:
-        yield sandbox
 
 
 @pytest.fixture

@@ -5,16 +5,16 @@ from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
-import standardwebhooks
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from pydantic import ValidationError
 
+from tests.support.signatures import verified
 from waybill.network import Guard, Http
 from waybill_connectors import EMAIL, NO_CHANNEL, Failure, Kind, Refused, RunError, Throttled, Write
+from waybill_connectors.waits import retry_after
 from waybill_connectors.webhook import Webhook
 from waybill_connectors.webhook.records import Records, RecordsOptions
-from waybill_connectors.webhook.replies import retry_after
 from waybill_connectors.webhook.settings import WebhookSettings
 
 SECRET = "whsec_" + "c2VjcmV0" * 4
@@ -32,12 +32,12 @@ def stream(context, url, **options):
 
 @pytest.fixture
 async def hook(context):
-    """A receiver that verifies with the Standard Webhooks library, and answers with `.reply`."""
+    """A receiver that verifies each signature, and answers with `.reply`."""
     hook = SimpleNamespace(requests=[], reply={})
 
     async def handle(request):
         raw = await request.read()
-        body = standardwebhooks.Webhook(SECRET).verify(raw, dict(request.headers))
+        body = verified(SECRET, raw, request.headers)
         hook.requests.append(
             SimpleNamespace(raw=raw, body=body, headers=request.headers, path=request.raw_path)
         )
@@ -124,7 +124,7 @@ async def test_retry_after_is_handed_to_the_engine(hook):
     [
         ("7", 7),
         ("0", 1),
-        ("9" * 400, 86400),
+        ("9" * 400, 6 * 3600),
         ("Sun, 01 Mar 2026 12:05:00 GMT", 300),
         ("Sun Mar  1 12:05:00 2026", 300),
         ("Sat, 28 Feb 2026 12:00:00 GMT", 1),

@@ -4,18 +4,18 @@ import asyncio
 
 from waybill import clock
 from waybill.clock import SECOND
-from waybill.models.alert import Channel, EmailSettings, SlackSettings, WebhookSettings
+from waybill.models.alert import AlertWebhookSettings, Channel, EmailSettings, SlackSettings
 from waybill.models.base import Name
 from waybill_console.errors import Code, Refusal
-from waybill_console.operations.base import Operations, not_found, owner_of, position_of
+from waybill_console.operations.base import Operations, not_found, owner_of
 from waybill_console.problems import parse
 from waybill_console.requests import AlertQuery, ChannelRequest, Owner, OwnerPage
 from waybill_console.roles import Caller, Role, needs
 from waybill_console.views.base import Done
 from waybill_console.views.health import AlertView, ChannelView
 
-_SETTINGS: dict[str, type[WebhookSettings | SlackSettings | EmailSettings]] = {
-    "webhook": WebhookSettings,
+_SETTINGS: dict[str, type[AlertWebhookSettings | SlackSettings | EmailSettings]] = {
+    "webhook": AlertWebhookSettings,
     "slack": SlackSettings,
     "email": EmailSettings,
 }
@@ -32,7 +32,7 @@ class AlertOperations(Operations):
             last = await alerts.get(request.after)
             if last is None or not caller.sees(last.workspace):
                 raise not_found(f"alert {request.after}", "waybill alert list")
-            after = position_of(last, last.opened_at)
+            after = (last.opened_at, last.id)
         page = await alerts.page(
             caller.scope, sync=request.sync, resolved=request.resolved, after=after, limit=request.limit
         )

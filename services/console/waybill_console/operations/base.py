@@ -7,11 +7,10 @@ from redis.exceptions import RedisError
 
 from waybill.broker import Broker
 from waybill.leases import Leases
-from waybill.models.base import Document, scoped
+from waybill.models.base import scoped
 from waybill.models.sync import Sync
 from waybill.settings import Settings
 from waybill.store import Store
-from waybill.store.paging import page
 from waybill_console.errors import Code, Refusal
 from waybill_console.requests import Owner
 from waybill_console.roles import Caller, Role
@@ -71,8 +70,3 @@ def owner_of(caller: Caller, request: Owner) -> str | None:
 def after_id(caller: Caller, after: str | None) -> str | None:
     """Within one workspace, a name will do for an id."""
     return scoped(caller.scope, after) if after and caller.scope and "/" not in after else after
-
-
-def position_of(item: Document, at: datetime) -> str | None:
-    """The store's name for the place after `item` in a list by time: where a page that ends with it leads."""
-    return page([item, item], 1, lambda _: at).next

@@ -7,7 +7,7 @@ from waybill import clock
 from waybill.dlq import Dlq, ReplayRefusedError, SyncBusyError
 from waybill.models.dlq import Entry, Selection
 from waybill_console.errors import Code, Refusal
-from waybill_console.operations.base import SHOWN_MAX, Operations, not_found, position_of
+from waybill_console.operations.base import SHOWN_MAX, Operations, not_found
 from waybill_console.requests import DlqBulk, DlqFilter, DlqQuery, Id
 from waybill_console.roles import Caller, Role, needs
 from waybill_console.views.base import Done
@@ -22,7 +22,7 @@ class DlqOperations(Operations):
     async def list_entries(self, caller: Caller, request: DlqQuery) -> list[DlqEntry]:
         """Failed runs, partial runs and dead-lettered messages, newest first."""
         last = await self._entry(caller, request.after) if request.after else None
-        after = position_of(last, last.at) if last else None
+        after = (last.at, last.id) if last else None
         page = await self._dlq.page(_selection(caller, request), after=after, limit=request.limit)
         return [DlqEntry.of(entry) for entry in page.items]
 

@@ -5,7 +5,7 @@ from waybill.models.base import Name
 from waybill.models.run import Mode, Run, Trigger
 from waybill.models.sync import SyncState
 from waybill_console.errors import Code, Refusal
-from waybill_console.operations.base import Operations, not_found, position_of
+from waybill_console.operations.base import Operations, not_found
 from waybill_console.requests import Id, RunQuery, RunRequest
 from waybill_console.roles import Caller, Role, needs
 from waybill_console.views.runs import RunDetail, RunView
@@ -40,7 +40,7 @@ class RunOperations(Operations):
         sync, after = await self._sync(caller, name), None
         if request.after:
             last = await self._run(caller, request.after)
-            after = position_of(last, last.created_at)
+            after = (last.created_at, last.id)
         runs = await self._store.runs.history(
             sync.id, after=after, limit=request.limit, withdrawals=request.withdrawals
         )

@@ -55,7 +55,7 @@ class SyncOperations(Operations):
             gaps = [cursor.gap for cursor in (await self._cursors(sync)).values() if cursor.gap]
             if not gaps:
                 raise Refusal(Code.CONFLICT, f"No cursor of {name} has a gap, so there is nothing to accept.")
-            if sync.gap_accepted_at and all(gap.found_at <= sync.gap_accepted_at for gap in gaps):
+            if all(gap.accepted_by(sync.gap_accepted_at) for gap in gaps):
                 return Step(f"The gap of {name} is already accepted. The next run moves past it.")
             message = f"Accepted the gap of {name}. The next run moves past it."
             detail = "; ".join(f"{gap.seen} of {gap.expected} records came" for gap in gaps)
@@ -129,6 +129,7 @@ class SyncOperations(Operations):
             return False
         if old and old.ledger(after.nonce) != ledger:
             await store.retired.retire(old.ledger(after.nonce), new.at)
+        # A slot does not displace a withdrawals-only run, as a person's run does, and would be skipped.
         if (run := await store.runs.open_of(after.id)) and run.mode is Mode.WITHDRAWALS:
             await store.runs.cancel(run.id, new.at)
         return True
@@ -144,5 +145,4 @@ class SyncOperations(Operations):
     async def _cursors(self, sync: Sync) -> dict[CursorName, Cursor]:
         if not (sync.publication and (progress := await self._store.progress.get(sync.id))):
             return {}
-        ledger = sync.publication.ledger(sync.nonce)
-        return {name: cursor for name, cursor in progress.cursors.items() if cursor.ledger == ledger}
+        return progress.cursors_of(sync.publication.ledger(sync.nonce))

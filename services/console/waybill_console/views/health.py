@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import Literal, Self
 
 from waybill.models.alert import Alert, AlertKind
-from waybill.models.dlq import Entry, EntryState
-from waybill.models.run import Counts
+from waybill.models.dlq import Entry
+from waybill.models.run import Counts, EntryState
 from waybill.models.sync import SyncState
 from waybill_console.views.base import Done, View
 from waybill_console.views.runs import FailureView, ParkedRecord, RunView

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from waybill.clock import MINUTE
 from waybill.failures import CATALOGUE, Failure, describe
-from waybill.models.run import Counts, Mode, Moment, Notice, Run, Status, Trigger
+from waybill.models.run import Counts, EntryState, Mode, Moment, Notice, Run, Status, Trigger
 from waybill_console.views.base import View
 
 _SILENT_AFTER = 2 * MINUTE
@@ -57,7 +57,7 @@ class RunView(View):
     by: str | None
     replays: str | None
     """The DLQ entry that it retries."""
-    dlq: str | None
+    dlq: EntryState | None
     """`listed` while the DLQ has an entry for it, under the run's id."""
     created_at: datetime
     started_at: datetime | None

@@ -1,4 +1,4 @@
-"""Turns alerts into messages: one for each cause and recipient, and one all-clear when the last has closed."""
+"""Turns alerts into messages: one for each cause and recipient, and an all-clear when the last has closed."""
 
 import secrets
 from collections import defaultdict
@@ -8,13 +8,13 @@ from waybill import clock
 from waybill.clock import HOUR
 from waybill.failures import Failure
 from waybill.models.alert import Alert, AlertKind
+from waybill.settings import Settings
 from waybill.store import Store
 from waybill.store.alerts import Recipient
 from waybill_monitor.chores import each
 from waybill_monitor.notify.bulletin import ALERTS_SHOWN, Bulletin, bulletin
 from waybill_monitor.notify.incidents import Incident, Incidents
 from waybill_monitor.notify.outbox import Delivery, Outbox
-from waybill_monitor.settings import MonitorSettings
 
 _RECIPIENTS: tuple[Recipient, ...] = ("platform", "workspace")
 _AT_ONCE = 500
@@ -33,11 +33,9 @@ def cause_of(alert: Alert, recipient: Recipient) -> str:
 
 
 class Grouping:
-    def __init__(
-        self, store: Store, incidents: Incidents, outbox: Outbox, settings: MonitorSettings, url: str
-    ) -> None:
+    def __init__(self, store: Store, incidents: Incidents, outbox: Outbox, settings: Settings) -> None:
         self._store, self._incidents, self._outbox = store, incidents, outbox
-        self._settings, self._url = settings, url
+        self._settings = settings
 
     async def gather(self) -> None:
         for recipient in _RECIPIENTS:
@@ -134,4 +132,4 @@ class Grouping:
         first, count = await self._store.alerts.of_incident(incident.recipient, incident.id, ALERTS_SHOWN)
         if not first:
             return None
-        return bulletin(incident.id, first, count, resolved=resolved, url=self._url, now=now)
+        return bulletin(incident.id, first, count, resolved=resolved, url=self._settings.url, now=now)

@@ -9,12 +9,11 @@ from email.utils import format_datetime
 from typing import Any
 
 import aiosmtplib
-from standardwebhooks import Webhook
 
-from waybill import clock
 from waybill.failures import RunError
-from waybill.models.alert import ChannelSettings, EmailSettings, SlackSettings, WebhookSettings
+from waybill.models.alert import AlertWebhookSettings, ChannelSettings, EmailSettings, SlackSettings
 from waybill.network import Http
+from waybill.signing import signed
 from waybill_monitor.notify.bulletin import Bulletin
 
 
@@ -30,7 +29,7 @@ class Senders:
         """`id` is the same in every attempt, so that a receiver can tell a repeat."""
         try:
             async with asyncio.timeout(self._timeout.total_seconds()):
-                if isinstance(settings, WebhookSettings):
+                if isinstance(settings, AlertWebhookSettings):
                     await self._webhook(settings, id, bulletin)
                 elif isinstance(settings, SlackSettings):
                     await self._post(settings, json=_slack_message(bulletin))
@@ -46,17 +45,11 @@ class Senders:
             why = type(error.__cause__ or error).__name__
             raise UndeliveredError(f"{settings.target} did not take it ({why})") from None
 
-    async def _webhook(self, settings: WebhookSettings, id: str, bulletin: Bulletin) -> None:
-        body, now = bulletin.model_dump_json(), clock.now()
-        headers = {
-            "Content-Type": "application/json",
-            "webhook-id": id,
-            "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": Webhook(settings.secret).sign(id, now, body),
-        }
-        await self._post(settings, headers=headers, body=body.encode())
+    async def _webhook(self, settings: AlertWebhookSettings, id: str, bulletin: Bulletin) -> None:
+        body = bulletin.model_dump_json().encode()
+        await self._post(settings, headers=signed(settings.secret, id, body), body=body)
 
-    async def _post(self, settings: WebhookSettings | SlackSettings, **request: Any) -> None:
+    async def _post(self, settings: AlertWebhookSettings | SlackSettings, **request: Any) -> None:
         reply = await self._http.request("POST", str(settings.url), **request)
         if not 200 <= reply.status < 300:
             raise UndeliveredError(f"{settings.target} answered HTTP {reply.status}")

@@ -8,7 +8,7 @@ from waybill.models.dlq import ReplayRequest, Selection
 from waybill.models.run import Run
 from waybill.store.dead_letters import IS_LISTED, selected
 from waybill.store.mongo import Doc, index
-from waybill.store.paging import following, newest_first
+from waybill.store.paging import Position, following, newest_first
 from waybill.store.runs.lifecycle import Lifecycle
 
 _REQUESTED: Doc = {"dlq": "replay_requested"}
@@ -25,7 +25,7 @@ class Entries(Lifecycle):
         index("sync_id", "ended_at", where=_REQUESTED),
     ]
 
-    async def listed(self, selection: Selection, after: str | None, limit: int) -> list[Run]:
+    async def listed(self, selection: Selection, after: Position | None, limit: int) -> list[Run]:
         query = following(selected(selection, "ended_at"), "ended_at", after)
         return await self._find(query, sort=newest_first("ended_at"), limit=limit)
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from waybill.failures import Failure
 from waybill.models.run import Mode, Run, Status
 from waybill.store.mongo import Doc, index, prefixed
-from waybill.store.paging import Page, following, newest_first, page
+from waybill.store.paging import Page, Position, following, newest_first, page
 from waybill.store.runs.lifecycle import Lifecycle
 
 _QUEUED: Doc = {"open": True, "status": Status.QUEUED}
@@ -22,7 +22,7 @@ class History(Lifecycle):
     ]
 
     async def history(
-        self, sync_id: str, *, after: str | None = None, limit: int = 50, withdrawals: bool = False
+        self, sync_id: str, *, after: Position | None = None, limit: int = 50, withdrawals: bool = False
     ) -> Page[Run]:
         """Newest first. Withdrawals-only runs are left out unless asked for."""
         query = {"sync_id": sync_id} | ({} if withdrawals else {"mode": {"$ne": Mode.WITHDRAWALS}})
@@ -30,9 +30,6 @@ class History(Lifecycle):
             following(query, "created_at", after), sort=newest_first("created_at"), limit=limit + 1
         )
         return page(found, limit, lambda run: run.created_at)
-
-    async def by_ids(self, ids: Sequence[str]) -> dict[str, Run]:
-        return {run.id: run for run in await self._find({"_id": {"$in": list(ids)}})}
 
     async def oldest_due(self, now: datetime, workspace: str | None = None) -> Run | None:
         """The queued run that has waited longest for a runner."""
