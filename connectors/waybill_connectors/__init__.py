@@ -3,6 +3,8 @@
 from waybill.failures import Failure, RunError
 from waybill.models.preview import Finding
 from waybill.models.receipt import EMAIL, NO_CHANNEL, SMS, Channels
+from waybill.models.run import Notice
+from waybill.network import Reply
 from waybill_connectors.connector import Connector, ConnectorSettings
 from waybill_connectors.context import Context, Throttled
 from waybill_connectors.destination import (
@@ -33,12 +35,14 @@ __all__ = [
     "Failure",
     "Finding",
     "Kind",
+    "Notice",
     "Options",
     "Page",
     "Pending",
     "Probe",
     "Record",
     "Refused",
+    "Reply",
     "RunError",
     "Scan",
     "Source",

@@ -25,6 +25,11 @@ class ConnectorSettings(Strict):
         secret = {name for name, value in self if value is None or isinstance(value, SecretStr)}
         return self.model_dump(mode="json", exclude=secret)
 
+    def chosen(self) -> dict[str, Any]:
+        """`public` without values that equal their default, so that adding a setting changes no digest."""
+        defaulted = type(self).model_fields.keys() - self.model_dump(exclude_defaults=True).keys()
+        return {name: value for name, value in self.public().items() if name not in defaulted}
+
     def revealed(self) -> dict[str, Any]:
         secrets = {name: value.get_secret_value() for name, value in self if isinstance(value, SecretStr)}
         return self.public() | secrets

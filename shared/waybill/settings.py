@@ -44,7 +44,7 @@ class Settings(BaseSettings, Limits):
     amqp_url: SecretStr | None = None
     """RabbitMQ, 3.10 or later."""
     redis_url: SecretStr | None = None
-    """Redis, with the `noeviction` policy."""
+    """Redis, 7.0 or later, with the `noeviction` policy."""
     mongo_url: SecretStr | None = None
     """A MongoDB replica set, 8.0 or later. Runners do not need it."""
     namespace: str = Field("waybill", pattern=r"^[A-Za-z0-9_-]{1,40}$")

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from waybill_cli.errors import WrongCall
 from waybill_cli.syncfile import tree
 from waybill_cli.syncfile.reader import SyncFile
+from waybill_console.requests import BULK_MAX
 
 SECRET = "hunter2hunter2"
 CLEAN = """\
@@ -88,6 +89,10 @@ def test_every_missing_variable_is_named_at_once():
     assert "TWO is empty" in second["message"]
 
 
+def test_a_missing_variable_that_aliases_repeat_is_not_reported_without_end():
+    assert len(refusal(chain("${NONE}", "[@,@,@,@,@,@,@,@,@]", 4))) == 500
+
+
 def test_own_keys_win_over_merged_ones_and_earlier_merges_over_later():
     text = "x-a: &a {p: 1, q: 1}\nx-b: &b {q: 2, r: 2}\nsyncs:\n  s:\n    p: 0\n    <<: [*a, *b]\n  t: *a\n"
     assert read(text).content == {"syncs": {"s": {"p": 0, "q": 1, "r": 2}, "t": {"p": 1, "q": 1}}}
@@ -140,7 +145,7 @@ def chain(first, link, length):
 @pytest.mark.parametrize(
     ("text", "limit"),
     [
-        pytest.param(b"#" * (tree.BYTES_MAX + 1), "larger than 16 MiB", id="size"),
+        pytest.param(b"#" * (tree.BYTES_MAX + 1), "larger than 8 MiB", id="size"),
         pytest.param("a: " + "[" * 1_000_000, "nesting depth|20 levels", id="nesting"),
         pytest.param(chain("x", "[@]", 2000), "20 levels", id="nesting by alias"),
         pytest.param(chain("x", "[@,@,@,@,@,@,@,@,@]", 12), "aliases written out", id="many aliases"),
@@ -152,11 +157,30 @@ def test_a_file_past_a_limit_is_refused(text, limit):
     assert re.search(limit, refusal(text)[0]["message"])
 
 
-def test_ten_thousand_syncs_that_share_a_mapping_are_within_the_limits():
-    mapping = ", ".join(f"FIELD{n}: field{n}" for n in range(20))
-    syncs = "".join(f"  s{n}: {{source: {{connection: c{n}}}, mapping: *m}}\n" for n in range(10_000))
-    content = read(f"x-m: &m {{{mapping}}}\nsyncs:\n{syncs}").content
-    assert content["syncs"]["s9999"]["mapping"]["FIELD19"] == "field19"
+def test_the_most_syncs_with_connections_and_a_mapping_of_their_own_are_within_the_limits():
+    mapping = "".join(f"      FIELD{n}: field{n}\n" for n in range(20))
+    connections = """\
+  shop@:
+    type: shopify
+    shop: shop@.myshopify.com
+    access_token: ${KEY}
+  crm@:
+    type: brevo
+    api_key: ${KEY}
+"""
+    sync = f"""\
+  s@:
+    source: {{connection: shop@, stream: customers}}
+    destination: {{connection: crm@, stream: contacts, list_id: 7}}
+    schedule: 15m
+    mapping:
+{mapping}"""
+
+    def many(text):
+        return "".join(text.replace("@", str(n)) for n in range(BULK_MAX))
+
+    syncs = read(f"connections:\n{many(connections)}syncs:\n{many(sync)}", KEY="k").content["syncs"]
+    assert syncs[f"s{BULK_MAX - 1}"]["mapping"]["FIELD19"] == "field19"
 
 
 def test_the_consoles_problems_land_on_the_nearest_key():

@@ -69,6 +69,13 @@ async def test_bulk_changes_have_a_dry_run_and_a_result_for_each_sync(waybill, c
     assert await states() == ["active", "active"]
 
 
+async def test_the_status_of_all_workspaces_suggests_a_command_that_finds_its_sync(waybill, connections):
+    await waybill.publish(connections, a=CONTACTS)
+    await waybill("sync pause a")
+    everywhere = waybill.having(WAYBILL_WORKSPACE="*")
+    await everywhere((await everywhere("status")).err.partition("Start with: waybill ")[2])
+
+
 async def test_a_list_has_every_page_unless_it_is_limited(waybill, connections, monkeypatch):
     monkeypatch.setattr("waybill_cli.client._PAGE", 2)
     waybill.write(connections, **dict.fromkeys("abcde", CONTACTS))

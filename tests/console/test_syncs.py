@@ -238,4 +238,4 @@ async def test_deleting_a_sync_deletes_the_writes_that_it_had_reserved(live):
 
 
 async def test_a_digest_keeps_its_value_since_stored_runs_and_approvals_name_it(live):
-    assert (await live.stored()).publication.digest == "DIGEST"
+    assert (await live.stored()).publication.digest == "08c49e32caa51eb1d338d6631a7ac3a8"

@@ -47,7 +47,7 @@ class Wanted:
 
     @property
     def target(self) -> str:
-        return digest([self.type, self.settings.public()])
+        return digest([self.type, self.settings.chosen()])
 
 
 class SyncFile:

@@ -26,7 +26,7 @@ class Connection(Document):
     sealed: bytes
     """All settings, encrypted."""
     target: str
-    """A digest of the type and the settings that are not secret: where the connection points."""
+    """Where it points: a digest of the type and the settings that are neither secret nor default."""
     revision: int = 1
     """Rises with every change, a new secret included."""
     account: str | None = None

@@ -33,3 +33,9 @@ def test_bad_settings_are_explained(keys, message):
 def test_bad_options_are_explained(options, message):
     with pytest.raises(ValidationError, match=message):
         RowsOptions(key="id", cursor="updated_at", **options)
+
+
+def test_a_default_is_no_part_of_where_a_connection_points_whether_or_not_it_is_written():
+    keys = {"host": "db.example.com", "database": "shop", "user": "reader"}
+    assert PostgresSettings(**keys).chosen() == PostgresSettings(**keys, port=5432).chosen() == keys
+    assert PostgresSettings(**keys, port=6432, password="secret").chosen() == keys | {"port": 6432}

@@ -144,7 +144,8 @@ def list_audit(client: Client, args: Args) -> Reply:
 def rotate_key(client: Client, args: Args) -> Reply:
     """Move everything to the first of WAYBILL_ENCRYPTION_KEYS.
 
-    First put a new key at the front of that list for every service, and restart them.
+    First set that list to OLD,NEW and restart every service, so that all can read the new key.
+    Then set it to NEW,OLD and restart them again. Only then run this.
 
     waybill key rotate
     """

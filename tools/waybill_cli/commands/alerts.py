@@ -23,7 +23,7 @@ def status(client: Client, args: Args) -> Reply:
     waybill status --workspace '*'
     """
     overview = client.get("overview")
-    return Reply(overview, _overview(overview, client), _first_aid(overview))
+    return Reply(overview, _overview(overview, client), _first_aid(overview, client))
 
 
 @commands.client("alert list", flag("--resolved", "include alerts that are over"), LIMIT)
@@ -128,9 +128,10 @@ def _overview(overview: Json, client: Client) -> Iterator[Line]:
     yield from show.section("Alerts", _alerts(overview["alerts"]))
 
 
-def _first_aid(overview: Json) -> str:
+def _first_aid(overview: Json, client: Client) -> str:
     if overview["runners"] == 0:
         return "No runner is present, so nothing runs. Start one with: waybill serve runner"
     if stuck := overview["paused"] + overview["failing"] + overview["stale"]:
-        return f"Start with: waybill sync show {stuck[0]['name']}"
+        where = f" -w {stuck[0]['workspace']}" if client.workspace == "*" else ""
+        return f"Start with: waybill{where} sync show {stuck[0]['name']}"
     return "" if any(overview["syncs"].values()) else "Add a sync with: waybill apply -f FILE"

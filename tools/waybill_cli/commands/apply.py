@@ -1,5 +1,6 @@
 """The sync file's commands. A wrong file changes nothing."""
 
+import gc
 import json
 import os
 from collections import Counter
@@ -35,6 +36,7 @@ def apply(client: Client, args: Args) -> Reply:
 
     if len(args.file) > 1:
         args.parser.error("apply one file at a time")
+    gc.disable()  # the collector would scan a large file's tree again and again, and find nothing
     file = SyncFile.read(args.file[0], os.environ)
     if "dry_run" in file.content:
         raise file.refused([(["dry_run"], "unknown key; remove it, and pass --dry-run instead")])

@@ -20,7 +20,7 @@ CONDA = {
     MONGODB: ("mongodb", "8.0"),
     POSTGRES: ("postgresql", "17"),
 }
-OLDEST_MAJOR = {REDIS: 6, MONGODB: 8}
+OLDEST_MAJOR = {REDIS: 7, MONGODB: 8}
 BROWSERS = (CHROMIUM, "google-chrome", "chromium-browser")
 CHOSEN_RABBITMQ = "WAYBILL_RABBITMQ_SERVER"
 # Linux packages keep the real script here. The one in /usr/sbin switches user and writes under /var.

@@ -15,6 +15,7 @@ Place = tuple[str | int, ...]
 Problem = dict[str, Any]
 
 _PROBLEMS_SHOWN = 20
+_PROBLEMS_MAX = 500
 _BRACELESS = re.compile(r"\$[A-Z_][A-Z0-9_]*")
 _NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,18})?")
 _NULLS = {"", "~", "null", "Null", "NULL"}
@@ -75,6 +76,8 @@ class SyncFile:
             return expand(text, self._variables)
         except ValueError as error:
             self._problems.append(self._problem(node, place, str(error)))
+            if len(self._problems) == _PROBLEMS_MAX:  # aliases can repeat one fault without end
+                raise self._refusal(self._problems) from None
             return ""
 
     def _located(self, path: Place, message: str) -> Problem:

@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
-BYTES_MAX = 16 * 2**20
+BYTES_MAX = 8 * 2**20  # as much as the console takes
 DEPTH_MAX = 20
-NODES_MAX = 2_000_000
+NODES_MAX = 800_000  # 10,000 syncs, each with two connections and 20 mapped fields, and little more
 
 _TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))}
 _PASTED_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000]")

@@ -34,7 +34,7 @@ class TraceOperations(Operations):
             if found := await self._store.receipts.lookup(vault, sync.publication.ledger(sync.nonce), [id]):
                 return _trace(name, found[0])
             why = (
-                "no run has met this id, or it was deleted over a week ago. "
+                "no run has met this id. "
                 f"Check the id, or look at every record with: waybill sync run {name} --full"
             )
         return Trace(sync=name, record_id=id, outcome=None, explanation=f"The record was never read: {why}")
