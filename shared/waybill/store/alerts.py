@@ -1,4 +1,4 @@
-"""Alerts. A closed one is kept for 30 days. Sharded, if ever, by `key`."""
+"""Alerts. A closed one is kept for 30 days."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence

@@ -1,4 +1,4 @@
-"""Alert channels, with their settings encrypted. Kept until removed; sharded, if ever, by `_id`.
+"""Alert channels, with their settings encrypted. Kept until removed.
 
 Throughout, a workspace of None means the platform team.
 """

@@ -1,4 +1,4 @@
-"""Messages that RabbitMQ dead-lettered. Each expires like a run. Sharded, if ever, by `_id`."""
+"""Messages that RabbitMQ dead-lettered. Each expires like a run."""
 
 from waybill.models.dlq import LISTED, DeadLetter, Selection
 from waybill.models.run import EntryState

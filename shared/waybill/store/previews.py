@@ -1,4 +1,4 @@
-"""Previews, with their reports encrypted. Each expires at its `expires_at`; sharded by `sync_id`."""
+"""Previews, with their reports encrypted. Each expires at its `expires_at`."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""Ledgers that no sync uses any more. Each is kept until its receipts are purged. Sharded by `_id`."""
+"""Ledgers that no sync uses any more. Each is kept until its receipts are purged."""
 
 from datetime import datetime
 

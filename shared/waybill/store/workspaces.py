@@ -1,4 +1,4 @@
-"""Workspaces and their keys. Kept until deleted by hand; sharded, if ever, by `_id`."""
+"""Workspaces and their keys. Kept until deleted by hand."""
 
 import asyncio
 from datetime import datetime

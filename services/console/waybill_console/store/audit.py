@@ -1,4 +1,4 @@
-"""The audit log: who did what. A line is never changed, and expires after 400 days. Sharded by `_id`."""
+"""The audit log: who did what. A line is never changed, and expires after 400 days."""
 
 import secrets
 import time

@@ -1,4 +1,4 @@
-"""Browsers' sessions, and the links that start one. Each expires at its `expires_at`; sharded by `_id`.
+"""Browsers' sessions, and the links that start one. Each expires at its `expires_at`.
 
 Neither a session's secret nor its token can be learnt from what is stored.
 """

@@ -1,7 +1,4 @@
-"""Tokens, stored only as hashes. Kept for good, so that a name in the audit log means one token.
-
-Sharded, if ever, by `_id`.
-"""
+"""Tokens, stored only as hashes. Kept for good, so that a name in the audit log means one token."""
 
 from datetime import datetime
 from hashlib import sha256

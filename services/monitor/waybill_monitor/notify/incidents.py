@@ -1,7 +1,4 @@
-"""Incidents: the alerts of one cause, as one recipient hears of them. Each is deleted after its all-clear.
-
-Sharded, if ever, by `cause`.
-"""
+"""Incidents: the alerts of one cause, as one recipient hears of them. Each is deleted after its all-clear."""
 
 from collections.abc import AsyncIterator
 from datetime import datetime

@@ -1,6 +1,6 @@
 """What each channel is to be told of each incident. One document holds both messages, so they stay in order.
 
-It is deleted a week after the all-clear was written, delivered or not. Sharded, if ever, by `_id`.
+It is deleted a week after the all-clear was written, delivered or not.
 """
 
 from datetime import datetime
