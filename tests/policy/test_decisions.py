@@ -191,3 +191,12 @@ def test_a_change_after_a_write_in_doubt_is_checked_again_for_a_day_under_its_ke
         receipt = DECIDER.confirmed(again.receipt, "", checks[-1])
 
     assert (checks[0], checks[-1]) == (12, 1 + 86_400)
+
+
+def test_a_deletion_outranks_what_was_sent_after_the_backup_that_its_receipt_comes_from():
+    backed_up = DECIDER.confirmed(decide(None, 0).receipt, "", 0)
+    sent_since, now = decide(backed_up, 60, name="B").write, T0.timestamp() + 120
+
+    deletion = DECIDER.decide("1", (T0, now), None, INTENTS.of_vanished(backed_up), backed_up, now)
+
+    assert deletion.write.revision > sent_since.revision

@@ -126,14 +126,17 @@ class Decider:
     def _successor(
         self, receipt: Receipt, outcome: Outcome, version: Version, fingerprint: bytes, now: float
     ) -> Receipt:
+        revision = receipt.revision
+        if fingerprint != receipt.fingerprint:
+            # A deletion or a quiet opt-out has no newer `updated_at`, and must still outrank all before it.
+            floor = 0 if outcome is Outcome.WRITTEN else int(version[1])
+            revision = max(_revision(version, revision), floor)
         return replace(
             receipt,
             outcome=outcome,
             version=version,
             fingerprint=fingerprint,
-            revision=receipt.revision
-            if fingerprint == receipt.fingerprint
-            else _revision(version, receipt.revision),
+            revision=revision,
             run=self.run_id,
             epoch=self.epoch,
             consents=False,
