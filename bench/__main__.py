@@ -1,8 +1,6 @@
 """Runs the chosen cases, prints their figures and saves them as JSON. A failed case makes the exit 1."""
 
 import argparse
-import functools
-import importlib
 import inspect
 import json
 import shutil
@@ -18,9 +16,11 @@ from bench import peers, report
 from bench.backfill import backfill, memory
 from bench.brevo import brevo_import, brevo_shared
 from bench.cli import cli
+from bench.console import console
 from bench.empty import empty
-from bench.harness import CACHE, ROOT, Harness
+from bench.harness import CACHE, Harness
 from bench.lag import fairness, fleet
+from bench.scaling import scaling
 from bench.storage import storage
 from waybill_cli.stack.folder import Folder
 from waybill_cli.stack.servers import private_servers
@@ -28,25 +28,11 @@ from waybill_cli.stack.servers import private_servers
 SIZES = {"records": int, "syncs": int, "runs": int, "seconds": float, "latency": float}
 
 
-def on_a_stack(name: str):
-    """The case of a module whose `measure` needs only a running stack."""
-
-    measure = importlib.import_module(f"bench.{name}").measure
-
-    @functools.wraps(measure)
-    async def case(harness: Harness, **sizes) -> dict:
-        async with harness.waybill() as waybill:
-            return await measure(waybill.stack, **sizes)
-
-    case.__name__ = name
-    return case
-
-
 CASES = {
     case.__name__.replace("_", "-"): case
     for case in (
-        *(backfill, empty, fleet, fairness, memory, storage, cli, brevo_import, brevo_shared),
-        *(on_a_stack(name) for name in ("console", "scaling") if (ROOT / f"bench/{name}.py").exists()),
+        *(backfill, empty, fleet, fairness, scaling, memory, storage),
+        *(cli, console, brevo_import, brevo_shared),
     )
 }
 

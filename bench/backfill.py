@@ -27,6 +27,8 @@ METHOD = (
 async def backfill(harness: Harness, records: int | None = None, latency: float | None = None) -> dict:
     """Customers to a webhook: 20,000 at 100 ms a request, and 100,000 with no latency."""
     results = {"method": METHOD}
+    async with harness.waybill() as waybill:
+        await by_waybill(waybill, 5000)  # not timed: an emulator translates MongoDB's code on first use
     for delay in (0.1, 0) if latency is None else (latency,):
         size = records or (20_000 if delay else 100_000)
         results[f"{size:,} records at {delay * 1000:g} ms"] = await _compare(harness, size, delay)

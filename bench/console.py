@@ -1,23 +1,16 @@
-"""Times every page and list call over a large fleet, and has MongoDB's profiler show that none scans.
+"""Times every page and list call over a large fleet, and has MongoDB's profiler show that none scans."""
 
-python -m bench.console --syncs 10000 --runs 1000000
-"""
-
-import argparse
 import asyncio
-import json
 import secrets
 import statistics
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from pathlib import Path
 
 import aiohttp
 from pymongo import AsyncMongoClient
 
-from bench.harness import check
+from bench.harness import Harness, check
 from waybill import clock
 from waybill.clock import DAY, MINUTE, SECOND
 from waybill.failures import Failure
@@ -47,9 +40,14 @@ RULE = Rule(
 )
 
 
-async def measure(stack: Stack, syncs: int = 10_000, runs: int = 1_000_000) -> dict:
+async def console(harness: Harness, syncs: int = 10_000, runs: int = 1_000_000) -> dict:
     """Each page and list call of the console, with a large fleet stored."""
     check(0 < syncs <= runs, "give at least one sync, and at least as many runs")
+    async with harness.waybill(runners=0) as waybill:
+        return await _measure(waybill.stack, syncs, runs)
+
+
+async def _measure(stack: Stack, syncs: int, runs: int) -> dict:
     await asyncio.gather(*(one.stop() for name in ("scheduler", "monitor") for one in stack.replicas(name)))
     headers, jar = {"Authorization": f"Bearer {stack.token}"}, aiohttp.CookieJar(unsafe=True)
     async with (
@@ -188,8 +186,12 @@ def _alert(sync: Sync) -> Alert:
 
 async def _insert(collection, documents: Iterable[dict]) -> None:
     rest = iter(documents)
-    while batch := list(islice(rest, 5000)):
-        await collection.insert_many(batch, ordered=False)
+
+    async def lane() -> None:
+        while batch := list(islice(rest, 5000)):
+            await collection.insert_many(batch, ordered=False)
+
+    await asyncio.gather(lane(), lane(), lane())
 
 
 def _document(model) -> dict:
@@ -202,16 +204,3 @@ def _name(number: int) -> str:
 
 def _run_id(number: int) -> str:
     return f"{number:020x}"
-
-
-async def main(syncs: int, runs: int) -> None:
-    with tempfile.TemporaryDirectory(prefix="waybill-bench-") as folder:
-        async with Stack(Path(folder), settings={}, restart=False) as stack:
-            print(json.dumps(await measure(stack, syncs, runs), indent=2))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m bench.console", description=measure.__doc__)
-    parser.add_argument("--syncs", type=int, default=10_000)
-    parser.add_argument("--runs", type=int, default=1_000_000)
-    asyncio.run(main(**vars(parser.parse_args())))

@@ -64,7 +64,7 @@ async def test_a_wrong_call_exits_2_and_still_prints_json(offline, words):
 
 
 async def test_serve_names_each_wrong_variable_and_never_its_value(offline):
-    names = ["WAYBILL_PORT", "WAYBILL_OVERLAP", "WAYBILL_ALLOWED_NETWORKS", "WAYBILL_ADMIN_TOKEN"]
+    names = ["WAYBILL_PORT", "WAYBILL_ALERT_WINDOW", "WAYBILL_ALLOWED_NETWORKS", "WAYBILL_ADMIN_TOKEN"]
     result = await offline.having(**dict.fromkeys(names, "hunter2"))("serve registry", status=2)
     (line,) = result.err.splitlines()
     assert all(name in line for name in names)

@@ -12,7 +12,6 @@ from waybill.dlq import ReplayRefusedError
 from waybill.failures import Failure
 from waybill.models.dlq import Selection
 from waybill.service import Service
-from waybill.settings import SettingsError
 from waybill_monitor import gauges
 from waybill_monitor.dead_letters import BODY_BYTES_MAX
 from waybill_monitor.main import setup
@@ -116,9 +115,3 @@ async def test_gauges_show_the_fleet_with_a_bounded_number_of_series(live):
     await gauges.show_fleet(live.store, live.dlq, live.outbox)
     assert REGISTRY.get_sample_value("waybill_syncs", {"state": "active"}) == before + many
     assert REGISTRY.get_sample_value("waybill_alerts_open", {"kind": "sync_stale"}) == 0
-
-
-async def test_a_wrong_setting_is_named(live, monkeypatch):
-    monkeypatch.setenv("WAYBILL_ALERT_WINDOW", "soon")
-    with pytest.raises(SettingsError, match="WAYBILL_ALERT_WINDOW: 'soon' is not a duration"):
-        setup(Service("monitor", live.settings))
