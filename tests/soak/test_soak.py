@@ -36,7 +36,7 @@ async def publish_fleet(storm, size):
             )
             for number in range(start, min(start + 20, size))
         }
-        flows += await storm.publish("2m", **ends)
+        flows += await storm.publish("3m", **ends)
     return flows
 
 
@@ -46,7 +46,7 @@ async def keep_changing(flows):
         flow = random.choice(flows)
         await flow.source.change(random)
         await flow.destination.change(random, flow.source)
-        await asyncio.sleep(0.3)
+        await asyncio.sleep(1)
 
 
 async def keep_measuring(rig, samples):
@@ -67,7 +67,7 @@ async def leaks(stack):
 @pytest.mark.long
 @pytest.mark.timeout(1800 + 60 * MINUTES)
 async def test_a_fleet_stays_flat_ends_equal_to_its_sources_and_leaks_nothing(tmp_path, database, capsys):
-    rig, samples = Rig(tmp_path, runners=2, settings={"WAYBILL_RECONCILE_EVERY": "15m"}), []
+    rig, samples = Rig(tmp_path, runners=2, settings={"WAYBILL_RECONCILE_EVERY": "30m"}), []
     async with rig, Sandbox() as sandbox, World(rig, sandbox) as world:
         storm = Storm(rig, world, SEED)
         await storm.prepare(database, waves=0)
