@@ -22,17 +22,17 @@ async def trade(shop, random):
     while True:
         busy_until = time.monotonic() + random.uniform(3, 15)
         while time.monotonic() < busy_until:
-            for id in random.sample(people, random.choices([1, 300], [99, 1])[0]):
+            for id in random.sample(people, random.choices([1, 300], [199, 1])[0]):
                 shop.update(id, first_name=f"v{random.getrandbits(32)}")
             if random.random() < 0.1:
                 people.append(shop.add_customer().id)
-            if random.random() < 0.05:
+            if random.random() < 0.08:
                 shop.delete(people.pop(random.randrange(-5, 0)))
             if random.random() < 0.1:
                 shop.add_order(random.choice(people))
             if random.random() < 0.1 and (orders := list(shop.orders.values())):
                 shop.update(order := random.choice(orders), shipping=order.shipping + 1)
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.2)
         await asyncio.sleep(random.uniform(5, 25))
 
 

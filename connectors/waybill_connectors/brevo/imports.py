@@ -20,7 +20,7 @@ from waybill_connectors.context import Throttled
 from waybill_connectors.destination import Bulk, Pending, Verdict, Write
 
 _BODY_BYTES = 8_000_000
-_ROWS = 20_000
+_ROWS = 15_000
 _OVERDUE = 6 * HOUR
 _LATE_REQUEST = 10 * SECOND
 """How long a request whose reply was lost is given to show up among the processes."""

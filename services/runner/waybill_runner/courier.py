@@ -65,6 +65,8 @@ class Courier:
             for outcome, records in plan.idle.items() if whole and batch.recount else ():
                 self.meter.count(outcome, records)
             del plan, singles, bulk
+            if whole:
+                batch.records = ()  # a bulk job can take minutes, and needs only its own writes
             await self.see_job_through()
             if whole:
                 break

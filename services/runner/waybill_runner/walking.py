@@ -62,9 +62,10 @@ class Walker:
         async with Reader(self.source, walk, pace) as reader:
             while reader.walk.positions:
                 async with self.control.interruptible():
-                    records = await reader.batch()
+                    batch = Batch(await reader.batch(), recount=recount)
+                full = len(batch.records) >= reader.pace.size
                 checkpoint = Checkpoint(name, cursor.model_copy(update={"walk": reader.walk}))
-                await self.courier.deliver(Batch(records, recount=recount), checkpoint)
+                await self.courier.deliver(batch, checkpoint)
                 if not reader.walk.positions:
                     break
                 # A crash above reads the batch again. Advancing first would lose it.
@@ -72,9 +73,8 @@ class Walker:
                 self.meter.progress(headway=True)
                 self.control.check_budget()
                 self.control.check_slice()
-                if len(records) >= reader.pace.size:
+                if full:
                     reader.pace = self._pace(name, large=True)
-                del records
         return reader.walk
 
     async def _begin(self, name: CursorName, cursor: Cursor, probe: Probe) -> Walk:
