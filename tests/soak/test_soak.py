@@ -20,9 +20,9 @@ SEED = 1
 MINUTES = int(os.environ.get("SOAK_MINUTES") or 30)
 SYNCS = int(os.environ.get("SOAK_SYNCS") or 1000)
 FAULT_SECONDS = 30
-# No service is killed, since a new process would hide what the old one had leaked.
-SERVERS = ("kill: rabbitmq", "kill: redis", "kill: mongodb")
-GENTLE = {card: 1 for card in DECK if card in SERVERS or not card.startswith(("kill", "drain"))}
+# No service is killed and Redis is not emptied, since a fresh start would hide what had leaked.
+SERVERS = ("kill: rabbitmq", "kill: mongodb")
+GENTLE = {card: 1 for card in DECK if card in SERVERS or not card.startswith(("kill", "drain", "flush"))}
 PRIVATE = re.compile(rb"@example\.|shpat_|xkeysib-|whsec_")
 
 
