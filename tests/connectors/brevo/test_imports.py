@@ -55,7 +55,7 @@ async def test_an_import_sends_no_flag_and_leaves_opt_outs(crm, contacts, run_jo
         (person(FIRSTNAME="Ada", again=True), False),
         (person(FIRSTNAME=None), True),
         (person(FIRSTNAME=None, revision=2), False),
-        (person(FIRSTNAME="A" * 400), False),
+        (person(FIRSTNAME="A" * 600), False),
         (person(sms="+4915123456789", channels=EMAIL | SMS), False),
         (person(sms="+4915123456789"), True),
         (person(LANDLINE_NUMBER="+493012345678"), False),
