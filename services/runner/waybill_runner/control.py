@@ -58,19 +58,13 @@ class Control:
     def check_budget(self) -> None:
         """Like `check`, and also for the budget, which withdrawals ignore."""
         self.check()
-        limits, started_at = self.limits, self._claim.run.started_at
-        if limits.max_api_calls and self._meter.api_calls >= limits.max_api_calls:
-            raise RunError(Failure.BUDGET_EXCEEDED, f"max_api_calls is {limits.max_api_calls}")
-        if limits.max_duration and started_at and clock.now() - started_at >= limits.max_duration:
-            raise RunError(Failure.BUDGET_EXCEEDED, f"max_duration is {format_duration(limits.max_duration)}")
+        if limit := self._limit_reached():
+            raise RunError(Failure.BUDGET_EXCEEDED, limit)
 
     def in_budget(self) -> bool:
         """`check_budget`, for work that has something to finish first. A stop still raises."""
-        try:
-            self.check_budget()
-        except RunError:
-            return False
-        return True
+        self.check()
+        return self._limit_reached() is None
 
     def check_slice(self) -> None:
         """Ask only after getting something done, or every slice could end at the same place."""
@@ -119,6 +113,14 @@ class Control:
                 yield
         finally:
             watch.cancel()
+
+    def _limit_reached(self) -> str | None:
+        limits, started_at = self.limits, self._claim.run.started_at
+        if limits.max_api_calls and self._meter.api_calls >= limits.max_api_calls:
+            return f"max_api_calls is {limits.max_api_calls}"
+        if limits.max_duration and started_at and clock.now() - started_at >= limits.max_duration:
+            return f"max_duration is {format_duration(limits.max_duration)}"
+        return None
 
     async def _watch(self) -> None:
         renewal = self._bench.settings.lease_life / 3
