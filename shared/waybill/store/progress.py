@@ -11,10 +11,9 @@ class Progresses(Table[Progress]):
     name = "progress"
     model = Progress
 
-    async def raise_epoch(self, sync_id: str, epoch: int) -> bool:
-        """False if that epoch, or a later one, has been granted already."""
-        query = {"_id": sync_id, "epoch": {"$lt": epoch}}
-        return await self._documents.update(query, {"$set": {"epoch": epoch}}, upsert=True)
+    async def raise_epoch(self, sync_id: str, epoch: int) -> None:
+        """Changes nothing if that epoch, or a later one, has been granted already."""
+        await self._documents.update({"_id": sync_id}, {"$max": {"epoch": epoch}}, upsert=True)
 
     async def advance_if_owner(self, sync_id: str, epoch: int, name: CursorName, cursor: Cursor) -> bool:
         """False for an older epoch, and for a cursor that would move back."""
