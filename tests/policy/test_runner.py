@@ -1,7 +1,6 @@
 """What a runner does by itself, with stand-ins for Redis, the registry and the source."""
 
 import asyncio
-from datetime import timedelta
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
@@ -17,7 +16,8 @@ from waybill_connectors import Page, Record
 from waybill_runner.control import Control
 from waybill_runner.cursors import Cursors
 from waybill_runner.meter import Meter
-from waybill_runner.reading import Pace, Reader
+from waybill_runner.pacing import Pace
+from waybill_runner.reading import Reader
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ async def test_a_source_is_read_only_a_few_pages_ahead_however_large_it_is():
     source = SimpleNamespace(read=AsyncMock(side_effect=read))
     window = {"since": None, "began": clock.now(), "checked_until": clock.now()}
     walk = Walk(generation=1, expected=0, by_id=True, positions=[(None, None)], **window)
-    async with Reader(source, walk, Pace(1, timedelta(), pages_ahead=2)) as reader:
+    async with Reader(source, walk, Pace(1, pages_ahead=2)) as reader:
         assert len(await reader.batch()) == 1
         for _ in range(100):
             await asyncio.sleep(0)

@@ -1,5 +1,6 @@
 """What one slice of a run does, for each mode. Returning means that the run's work is complete."""
 
+from collections.abc import Awaitable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -22,6 +23,7 @@ from waybill_runner.ends import Ends, Workbench, open_ends
 from waybill_runner.intent import Intents
 from waybill_runner.jobs import Jobs
 from waybill_runner.meter import Meter
+from waybill_runner.pacing import Pacer
 from waybill_runner.planning import Batch, Planner
 from waybill_runner.reading import read_page
 from waybill_runner.reconciling import Reconciler, is_due
@@ -48,8 +50,9 @@ async def execute(bench: Workbench, claim: Claim, control: Control, meter: Meter
         cursors = Cursors(bench.registry, claim, control)
         floor = await _floor(claim, cursors) if ends.source.events and claim.run.scheduled else None
         courier = _courier(bench, claim, ends, control, meter, floor)
+        pacer = Pacer(room, control, ends.destination.bulk, courier.planner.intents.trim)
         walker = Walker(
-            bench.settings, ends.source, courier, cursors, control, meter, room, floor, claim.run.created_at
+            bench.settings, ends.source, courier, cursors, control, meter, pacer, floor, claim.run.created_at
         )
         withdrawals = (
             Withdrawals(bench.settings, claim, courier, cursors) if ends.destination.channels else None
@@ -111,22 +114,16 @@ class Execution:
         return await courier.recheck()
 
     async def _follow_schedule(self) -> None:
-        gap = None
-        try:
-            await self.walker.walk(CursorName.SCHEDULED)
-        except GapError as error:
-            gap = error
+        gap = await _gap_in(self.walker.walk(CursorName.SCHEDULED))
         await self._reconcile_daily(CursorName.RECONCILE)
         if gap and self.walker.cursors[CursorName.SCHEDULED].gap:
             raise gap
 
     async def _carry_withdrawals(self, withdrawals: Withdrawals) -> None:
-        try:
-            await withdrawals.carry_all()
-        except GapError:
-            await self._reconcile_daily(CursorName.WITHDRAWALS_LOOKUP)  # lookups by id may still work
-            raise
+        gap = await _gap_in(withdrawals.carry_all())
         await self._reconcile_daily(CursorName.WITHDRAWALS_LOOKUP)
+        if gap:
+            raise gap
 
     async def _reconcile_daily(self, name: CursorName) -> None:
         """Its findings alert a person, and do not fail a run whose own changes went through."""
@@ -147,6 +144,15 @@ class Execution:
             if error.failure is not Failure.REMOVAL_HELD:
                 raise
             self.walker.meter.notify(Notice(kind="removal_held", detail=error.detail))
+
+
+async def _gap_in(walk: Awaitable[None]) -> GapError | None:
+    """A gap must not put off the daily reconciliation, whose reads by id may still work."""
+    try:
+        await walk
+    except GapError as gap:
+        return gap
+    return None
 
 
 async def _floor(claim: Claim, cursors: Cursors) -> datetime:

@@ -33,6 +33,15 @@ def sieve(rule: Rule) -> Callable[[Fields], str]:
     return failing
 
 
+def trimmer(rule: Rule, default: Mapping[str, str] | None) -> Callable[[Fields], Fields]:
+    """Drops the fields that neither `mapper` nor `sieve` would look at."""
+    if rule.mapping is None and default is None:
+        return lambda fields: fields
+    paths = [*used_fields(rule), *(default or {}).values()]
+    names = {*paths, *(path.partition(".")[0] for path in paths)}
+    return lambda fields: {name: fields[name] for name in names if name in fields}
+
+
 def used_fields(rule: Rule) -> list[str]:
     mapped = (field.source for field in (rule.mapping or {}).values() if field.source)
     return [*mapped, *rule.filter]

@@ -4,8 +4,6 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -17,6 +15,7 @@ from waybill.failures import Failure, RunError
 from waybill.models.progress import Walk
 from waybill_connectors import Page, Record, Scan, Source, Throttled
 from waybill_runner.control import Control
+from waybill_runner.pacing import Pace
 from waybill_runner.planning import Batch
 from waybill_runner.silence import counts_in, scan_of
 
@@ -26,17 +25,6 @@ PATIENCE = 15 * SECOND
 """The longest rate-limit wait that a run with a large batch in hand sits out on its runner."""
 _REMEMBERED_IDS = 50_000
 _BARREN_PAGES_MAX = 50
-
-
-@dataclass(frozen=True)
-class Pace:
-    size: int
-    """Records in a batch."""
-    fill: timedelta
-    """How long to wait for a batch to fill once it has a page."""
-    readers: int = 1
-    pages_ahead: int = 2
-    patient: bool = False
 
 
 class Reader:
@@ -114,6 +102,9 @@ class Reader:
                     page = await read_page(
                         self._source, replace(self._scan, part=part), position, self.pace.patient
                     )
+                    if trim := self.pace.trim:
+                        for record in page.records:
+                            record.fields = trim(record.fields)
                     await self._pages.put((part, page))
                     if (position := page.next) is None:
                         break

@@ -1,8 +1,12 @@
-"""Only a few runs in a runner may hold large batches, which is what bounds its memory."""
+"""How a runner makes room for large batches: few at once, for its memory, and behind the small runs."""
 
 import time
+from collections import deque
 
 RETRY_SECONDS = 5
+_SLOW_CLAIM_SECONDS = 0.1
+_SLOW_CLAIMS = 3
+_CROWDED_SECONDS = 5
 
 
 class Room:
@@ -10,6 +14,7 @@ class Room:
         self._places = places
         self._holders: set[object] = set()
         self._turned_away_at = float("-inf")
+        self._slow_claims_at = deque([float("-inf")], _SLOW_CLAIMS)
 
     def enter(self, who: object) -> bool:
         if who not in self._holders and len(self._holders) >= self._places:
@@ -24,3 +29,12 @@ class Room:
     def awaited(self, who: object) -> bool:
         """Whether `who` should stay away for a while after its slice, so that another gets a turn."""
         return who in self._holders and time.monotonic() - self._turned_away_at < 2 * RETRY_SECONDS
+
+    def note_claim(self, began: float, ended: float) -> None:
+        """A claim is the same small work every time, so its duration shows the load on the registry."""
+        if ended - began > _SLOW_CLAIM_SECONDS:
+            self._slow_claims_at.append(ended)
+
+    def crowded(self, now: float) -> bool:
+        """Whether other runs are slow to start. A backfill's own claims are too few to make it so."""
+        return now - self._slow_claims_at[0] < _CROWDED_SECONDS

@@ -1,32 +1,26 @@
 """A walk through the source: batch by batch from the cursor, checked against the source's own count."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 from waybill import clock
-from waybill.clock import MINUTE, SECOND
 from waybill.models.progress import Cursor, CursorName, Gap, Lookup, Stage, Walk
-from waybill.registry import Wait
 from waybill.settings import Settings
 from waybill_connectors import Probe, Source
-from waybill_runner.control import Control, Stop
+from waybill_runner.control import Control
 from waybill_runner.counting import counted_walk, read_checked
 from waybill_runner.courier import Courier
 from waybill_runner.cursors import Cursors, only_time_passed
 from waybill_runner.jobs import Checkpoint
 from waybill_runner.meter import Meter
+from waybill_runner.pacing import LARGE_FROM, Pace, Pacer
 from waybill_runner.planning import Batch
-from waybill_runner.reading import Pace, Reader
-from waybill_runner.room import RETRY_SECONDS, Room
+from waybill_runner.reading import Reader
 from waybill_runner.silence import GapError, proven_quiet
 
-_SMALL_BATCH = 1000
-_LARGE_FROM = 2000
-_LARGE_BATCH = 4000
 _PARTS = 32
-_READERS = 8
 _RECONCILING = (CursorName.RECONCILE, CursorName.FULL)
 
 
@@ -38,7 +32,7 @@ class Walker:
     cursors: Cursors
     control: Control
     meter: Meter
-    room: Room
+    pacer: Pacer
     floor: datetime | None
     run_created_at: datetime
 
@@ -58,13 +52,14 @@ class Walker:
     async def _read(self, name: CursorName, cursor: Cursor, walk: Walk) -> Walk:
         walked_before = cursor.ended_at is not None and cursor.ended_at > self.run_created_at
         recount = walk.stage is Stage.FIRST and name is not CursorName.RECONCILE and not walked_before
-        pace = self._pace(name, large=walk.expected - walk.seen >= _LARGE_FROM)
+        pace = self._pace(name, large=walk.expected - walk.seen >= LARGE_FROM)
         async with Reader(self.source, walk, pace) as reader:
             while reader.walk.positions:
                 async with self.control.interruptible():
                     batch = Batch(await reader.batch(), recount=recount)
                 full = len(batch.records) >= reader.pace.size
                 checkpoint = Checkpoint(name, cursor.model_copy(update={"walk": reader.walk}))
+                began = clock.now()
                 await self.courier.deliver(batch, checkpoint)
                 if not reader.walk.positions:
                     break
@@ -75,6 +70,7 @@ class Walker:
                 self.control.check_slice()
                 if full:
                     reader.pace = self._pace(name, large=True)
+                await self.pacer.rest(reader.pace, worked=clock.now() - began)
         return reader.walk
 
     async def _begin(self, name: CursorName, cursor: Cursor, probe: Probe) -> Walk:
@@ -92,7 +88,7 @@ class Walker:
         )
         if name is not CursorName.RECONCILE:
             self.meter.expected = walk.expected
-        if walk.by_id and walk.expected >= _LARGE_FROM and (parts := await self.source.split(_PARTS)):
+        if walk.by_id and walk.expected >= LARGE_FROM and (parts := await self.source.split(_PARTS)):
             return walk.model_copy(update={"positions": [(part, None) for part in parts]})
         return walk
 
@@ -143,19 +139,8 @@ class Walker:
         return GapError(gap)
 
     def _pace(self, name: CursorName, *, large: bool) -> Pace:
-        bulk, limits = self.courier.destination.bulk, self.control.limits
-        if name in _RECONCILING and self.cursors.had_records:
-            return Pace(_SMALL_BATCH, timedelta())  # little is due, so there is nothing to gather
-        fill = min(MINUTE, (limits.max_duration or 4 * MINUTE) / 4) if bulk else timedelta()
-        if limits.max_api_calls:
-            # Reading ahead would spend the budget before anything was written.
-            return Pace(min(_SMALL_BATCH, limits.max_api_calls * 25), fill, pages_ahead=1)
-        if large and self.room.enter(self.control):
-            size = max(bulk.maximum, _SMALL_BATCH) if bulk else _LARGE_BATCH
-            return Pace(size, fill, _READERS, pages_ahead=2 * _READERS, patient=True)
-        if large and bulk:
-            raise Stop(Wait(RETRY_SECONDS * SECOND, "waiting for a runner with room for a backfill"))
-        return Pace(_LARGE_FROM if bulk else _SMALL_BATCH, fill)
+        # A reconciliation finds little that is due, so there is nothing to gather.
+        return Pace() if name in _RECONCILING and self.cursors.had_records else self.pacer.pace(large=large)
 
 
 def _mark(probe: Probe) -> tuple[str, datetime] | None:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 
 import structlog
@@ -20,14 +20,15 @@ from waybill_runner.control import Stop
 from waybill_runner.counting import counted_walk, read_checked
 from waybill_runner.courier import Courier
 from waybill_runner.cursors import Cursors
+from waybill_runner.pacing import Pace
 from waybill_runner.planning import Batch
-from waybill_runner.reading import Pace, Reader
+from waybill_runner.reading import Reader
 from waybill_runner.silence import GapError
 
 log = structlog.get_logger()
 
 _MANUAL_INTERVAL = 15 * MINUTE
-_PAGE_BY_PAGE = Pace(1, timedelta(), pages_ahead=1, patient=True)
+_PAGE_BY_PAGE = Pace(1, pages_ahead=1, patient=True)
 _COMPLETE = (CursorName.WITHDRAWALS, CursorName.SCHEDULED, CursorName.MANUAL, CursorName.FULL)
 
 

@@ -1,6 +1,7 @@
 """Turns one message into one slice of a run: take the lease, claim, work, record the ending, let go."""
 
 import asyncio
+import time
 from contextlib import suppress
 from datetime import timedelta
 
@@ -89,7 +90,10 @@ class Worker:
         except RedisError as error:
             raise RunError(Failure.LEASE_UNAVAILABLE) from error
         if holder == lease:
-            return await self._bench.registry.claim(lease)
+            began = time.monotonic()
+            claim = await self._bench.registry.claim(lease)
+            self._room.note_claim(began, time.monotonic())
+            return claim
         if holder.run_id == lease.run_id:
             return None  # a repeated message
         raise RunError(Failure.LEASE_CONFLICT, f"run {holder.run_id}")
