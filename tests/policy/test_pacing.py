@@ -1,6 +1,8 @@
 """How large a walk's batches are, and when a backfill gives way."""
 
+import gc
 import time
+import weakref
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
@@ -14,6 +16,7 @@ from waybill.models.rule import Limits, Rule
 from waybill_runner.control import Stop
 from waybill_runner.mapping import mapper, sieve, trimmer
 from waybill_runner.pacing import Pacer
+from waybill_runner.planning import Batch
 from waybill_runner.room import Room
 
 IMPORTS = SimpleNamespace(maximum=15_000)
@@ -73,6 +76,18 @@ def test_a_bulk_job_is_filled_however_crowded_the_runner_and_the_next_waits_for_
     assert (pace.size, pace.trim) == (15_000, dict)
     with pytest.raises(Stop):
         pacer(room, IMPORTS).pace(large=True)
+
+
+def test_a_batch_that_an_ended_slice_left_in_a_cycle_is_freed_before_the_next_is_read():
+    batch = Batch()
+    batch.records, left = [batch], weakref.ref(batch)
+    gc.collect()  # it is old now, as after a long slice
+    del batch
+    assert left()
+
+    Room(1).enter("next")
+
+    assert left() is None
 
 
 @given(FIELDS, MAPPINGS, MAPPINGS, st.dictionaries(PATHS, st.just("x"), max_size=2))

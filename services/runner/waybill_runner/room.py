@@ -1,5 +1,6 @@
 """How a runner makes room for large batches: few at once, for its memory, and behind the small runs."""
 
+import gc
 import time
 from collections import deque
 
@@ -17,9 +18,12 @@ class Room:
         self._slow_claims_at = deque([float("-inf")], _SLOW_CLAIMS)
 
     def enter(self, who: object) -> bool:
-        if who not in self._holders and len(self._holders) >= self._places:
+        if who in self._holders:
+            return True
+        if len(self._holders) >= self._places:
             self._turned_away_at = time.monotonic()
             return False
+        gc.collect()  # an earlier slice ended in an exception, whose frames and batch are left in a cycle
         self._holders.add(who)
         return True
 
