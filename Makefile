@@ -62,6 +62,7 @@ chromium: packages
 	@$(BIN)/python -m waybill_cli.stack.install chromium
 
 packages: $(UV)
+	@test -d .venv || echo "Installing the Python packages into .venv (once)."
 	@$(UV) sync --locked --quiet
 
 # Debian's python3 comes without pip and ensurepip; python3-venv adds the second.

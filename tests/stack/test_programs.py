@@ -1,4 +1,6 @@
 import asyncio
+import subprocess
+import sys
 
 import pytest
 
@@ -76,3 +78,21 @@ async def test_an_install_that_was_cut_short_starts_afresh(bare_machine, downloa
     prefix = await conda.fetch("mongodb", "8.0", say=print)
     assert len(downloads) == 2
     assert not (prefix / "half").exists()
+
+
+INSTALL = """
+import atexit, runpy
+from waybill_cli.stack import programs
+
+async def find(wanted, say):
+    say("fetched")
+
+programs.find = find
+atexit.register(print, "closing")
+runpy.run_module("waybill_cli.stack.install", run_name="__main__")
+"""
+
+
+def test_the_installer_ends_without_closing_the_interpreter_under_rattlers_threads():
+    run = subprocess.run([sys.executable, "-c", INSTALL], capture_output=True, text=True, check=True)
+    assert run.stdout == "fetched\n"

@@ -1,6 +1,7 @@
 """What `make install` runs: gets the three servers, or those named, with apt for those that need root."""
 
 import asyncio
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -22,7 +23,12 @@ def install(wanted: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
+    status = 0
     try:
         install(sys.argv[1:] or programs.ALL)
     except StackError as error:
-        sys.exit(str(error))
+        print(error, file=sys.stderr)
+        status = 1
+    sys.stdout.flush()
+    # The threads of rattler cannot be joined, and one that lingers crashes an interpreter that is closing.
+    os._exit(status)
