@@ -5,11 +5,15 @@ import stat
 
 from tests.cli.shell import finished
 from tests.support.world import until
+from waybill_cli.stack.logs import BYTES_MAX
 
 
 async def test_up_writes_a_private_env_file_that_is_enough_and_sigterm_stops_it(offline, servers, namespace):
     shell = offline.having(**servers.settings, WAYBILL_NAMESPACE=f"{namespace}_up")
     env = offline.folder / "data" / "env"
+    log = offline.folder / "data/logs/full.log"
+    log.parent.mkdir(parents=True)
+    log.write_bytes(bytes(BYTES_MAX + 1))
     up = await shell.start("waybill", "up", "--dir", "data", "--runners", "0")
     try:
         await until(lambda: env.exists() or up.returncode is not None)
@@ -19,6 +23,11 @@ async def test_up_writes_a_private_env_file_that_is_enough_and_sigterm_stops_it(
         assert variables["WAYBILL_MONGO_URL"] == servers.mongo_url
         client = offline.having(**variables)
         assert await client.json("sync list") == []
+        await until(log.with_suffix(".log.1").exists)
+
+        said = (await up.stdout.readuntil(b"Ctrl-C")).decode()
+        directions = said.partition("another terminal:")[2].removesuffix("Ctrl-C")
+        await finished(await offline.start("env", "PATH=/usr/bin:/bin", "sh", "-ec", directions))
     finally:
         if up.returncode is None:
             up.terminate()

@@ -15,7 +15,7 @@ import yaml
 from waybill_cli.client import Client
 from waybill_cli.stack.errors import StackError
 from waybill_cli.stack.stack import Stack
-from waybill_cli.stack.up import directions, until_signalled
+from waybill_cli.stack.up import stay, until_signalled
 from waybill_cli.terminal import BOLD, CYAN, GREEN, Line, Styled, write
 from waybill_sandbox import Brevo, Sandbox, Shop
 
@@ -40,8 +40,8 @@ async def demo(keep: bool) -> None:
                 _say("", Styled(scene.__doc__ or "", BOLD))
                 await scene()
             if keep:
-                _say("", *(await directions(stack)).splitlines())
-                await asyncio.Event().wait()
+                _say("")
+                await stay(stack)
             _say("", "That is all. `waybill demo --keep` leaves it running, to explore in a browser.")
 
 

@@ -38,6 +38,7 @@ def up(args: Args) -> None:
     """Run the whole system on this machine, until Ctrl-C.
 
     Once ready it writes DIR/env, which holds all that the other commands need.
+    A log in DIR/logs is rotated at 10 MiB, and three old copies are kept.
 
     waybill up --dir ~/waybill --runners 2
     """

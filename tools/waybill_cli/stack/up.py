@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import aiohttp
 
 from waybill_cli.stack.errors import StackError
+from waybill_cli.stack.logs import keep_rotating
 from waybill_cli.stack.stack import Stack
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -21,9 +23,14 @@ async def up(folder: Path, runners: int) -> None:
     with until_signalled(_say):
         _say(f"Starting Waybill in {stack.folder.path}")
         async with stack:
-            _say(await directions(stack))
-            await asyncio.Event().wait()
+            await stay(stack)
     _say(f"Stopped. The data stays in {stack.folder.path}")
+
+
+async def stay(stack: Stack) -> None:
+    """Say how to use the stack, and look after its logs until cancelled."""
+    _say(await _directions(stack))
+    await keep_rotating(stack.folder.subfolder("logs"), _say)
 
 
 @contextmanager
@@ -67,13 +74,16 @@ async def sign_in_link(stack: Stack) -> str:
         raise StackError(f"The console gave no sign-in link ({error}). See {stack['console'].log}.") from None
 
 
-async def directions(stack: Stack) -> str:
+async def _directions(stack: Stack) -> str:
+    # Another terminal has no `waybill` on its PATH until it enters our virtual environment.
+    activate = f"  . {shlex.quote(f'{sys.prefix}/bin/activate')}\n" if sys.prefix != sys.base_prefix else ""
     return (
         "Waybill is ready.\n"
         f"  Console    {stack.url} (the token is WAYBILL_TOKEN in {stack.env_file})\n"
         f"  Processes  {', '.join(stack.processes)}\n"
         f"  Logs       {stack.folder.path / 'logs'}\n"
         "To use it from another terminal:\n"
+        f"{activate}"
         f"  set -a; . {shlex.quote(str(stack.env_file))}; set +a\n"
         "  waybill sync list\n"
         "Ctrl-C stops everything.\n"
