@@ -146,7 +146,7 @@ def chain(first, link, length):
     ("text", "limit"),
     [
         pytest.param(b"#" * (tree.BYTES_MAX + 1), "larger than 8 MiB", id="size"),
-        pytest.param("a: " + "[" * 1_000_000, "nesting depth|20 levels", id="nesting"),
+        pytest.param("a: " + "[" * 1_000_000, "20 levels", id="nesting"),
         pytest.param(chain("x", "[@]", 2000), "20 levels", id="nesting by alias"),
         pytest.param(chain("x", "[@,@,@,@,@,@,@,@,@]", 12), "aliases written out", id="many aliases"),
         pytest.param(chain("x" * 10**6, "[@,@,@,@,@]", 2), "aliases written out", id="long aliases"),

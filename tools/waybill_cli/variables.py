@@ -22,9 +22,14 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
     return _VARIABLE.sub(replace, text)
 
 
+def growth(text: str, variables: Mapping[str, str]) -> int:
+    """How many characters `expand` would put in."""
+    return sum(len(variables.get(name, "")) for name in _VARIABLE.findall(text))
+
+
 def conceal(message: str, text: str, variables: Mapping[str, str]) -> str:
     """A message about the expanded `text`, with each variable's name back in place of its value."""
-    for name in filter(None, _VARIABLE.findall(text)):
+    for name in dict.fromkeys(filter(None, _VARIABLE.findall(text))):
         value = variables[name].strip()
         spellings = "|".join(map(re.escape, (repr(value)[1:-1], value)))
         message = re.sub(rf"(?<!\w)(?:{spellings})(?!\w)", f"${{{name}}}", message)

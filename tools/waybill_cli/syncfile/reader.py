@@ -9,7 +9,7 @@ from typing import Any
 from waybill_cli.errors import WrongCall
 from waybill_cli.syncfile import tree
 from waybill_cli.syncfile.tree import Malformed, Node
-from waybill_cli.variables import conceal, expand
+from waybill_cli.variables import conceal, expand, growth
 
 Place = tuple[str | int, ...]
 Problem = dict[str, Any]
@@ -28,6 +28,7 @@ class SyncFile:
     def __init__(self, name: str, text: bytes, variables: Mapping[str, str]) -> None:
         self.name, self._variables = name, variables
         self._problems: list[Problem] = []
+        self._growth = 0
         try:
             self._root = tree.parse(text)
         except Malformed as fault:
@@ -70,6 +71,10 @@ class SyncFile:
         return node.value if _is_text(place) else _typed(node.value)
 
     def _expanded(self, text: str, node: Node, place: Place) -> str:
+        self._growth += growth(text, self._variables)
+        if self._growth > tree.BYTES_MAX:
+            message = f"the file's variables add up to more than {tree.BYTES_MAX >> 20} MiB; split the file"
+            raise self._refusal([self._problem(node, place, message)])
         try:
             if node.plain and _BRACELESS.fullmatch(text):
                 raise ValueError("a variable needs braces, as in ${NAME}; if the $ is meant, use quotes")

@@ -17,6 +17,7 @@ NODES_MAX = 800_000  # 10,000 syncs, each with two connections and 20 mapped fie
 _TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))}
 _PASTED_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000]")
 _RETYPE = "holds a no-break or other special space, as pasted text often does; retype its spaces"
+_TOO_DEEP = f"this is nested more than {DEPTH_MAX} levels deep; flatten it"
 _QUOTE = "put the value in quotes"
 # The first pattern that matches the line at fault gives the fix.
 _FIXES = (
@@ -51,6 +52,9 @@ class Malformed(Exception):
 def parse(content: bytes) -> Node:
     if len(content) > BYTES_MAX:
         raise Malformed(f"the file is larger than {BYTES_MAX >> 20} MiB; split it and apply each part")
+    if (at := content.find(b"\n%TAG ")) >= 0:  # the parser compares each of these with all before it
+        place = Node("", content.count(b"\n", 0, at) + 2, 1)
+        raise Malformed("a sync file has no use for YAML tags; remove the %TAG lines", place)
     try:
         documents = _Builder(yaml.parse(content, yaml.CSafeLoader)).documents()
         first, second = next(documents, None), next(documents, None)
@@ -126,7 +130,7 @@ class _Builder:
         if depth > self._deepest:
             self._deepest = depth
         if depth > DEPTH_MAX:
-            raise Malformed(f"this is nested more than {DEPTH_MAX} levels deep; flatten it", place)
+            raise Malformed(_TOO_DEEP, place)
         if self._nodes > NODES_MAX or self._characters > BYTES_MAX:
             raise Malformed(
                 f"with any aliases written out, the file holds more than {NODES_MAX:,} keys and values "
@@ -162,7 +166,7 @@ def _mapping(children: list[Node]) -> dict[str, tuple[Node, Node]]:
 
 def shown(key: str) -> str:
     """A slip such as `api_key:SECRET` makes a secret part of a key, so only a key's first word is shown."""
-    word = re.split(r"[^\w.<-]", key, maxsplit=1)[0][:63]
+    word = re.split(r"[^\w.<-]", key[:63], maxsplit=1)[0]
     return word if word == key else f"{word}..."
 
 
@@ -171,6 +175,9 @@ def _syntax_fault(error: yaml.MarkedYAMLError, content: bytes) -> Malformed:
     began = (error.context or "").startswith(("while scanning a quoted", "while scanning a simple"))
     mark = error.context_mark if began else error.problem_mark
     assert mark is not None
+    place = Node("", mark.line + 1, mark.column + 1)
+    if "nesting depth" in (error.problem or ""):  # the parser looks ahead, and meets its own limit first
+        return Malformed(_TOO_DEEP, place)
     lines = [b"", *content.splitlines()]
     above, line = (
         b"".join(lines[at : at + 1])[:500].decode(errors="replace") for at in (mark.line, mark.line + 1)
@@ -181,5 +188,4 @@ def _syntax_fault(error: yaml.MarkedYAMLError, content: bytes) -> Malformed:
     fix = next(fix for pattern, fix in _FIXES if re.search(pattern, line))
     if error.context_mark and "flow" in (error.context or "") and error.context_mark.line != mark.line:
         fix = f"close the bracket that opens on line {error.context_mark.line + 1}"
-    place = Node("", mark.line + 1, mark.column + 1)
     return Malformed(f"this is not valid YAML ({error.problem}); {fix}", place)
