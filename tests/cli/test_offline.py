@@ -3,6 +3,7 @@
 import io
 import socket
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -88,3 +89,23 @@ def test_text_cannot_steer_a_terminal_and_colour_needs_one(terminal, monkeypatch
     write(stream, table(["a"], [[Styled("[red]é\x1b[2J\x9b\n\u202e", RED)]]))
     text = r"[red]é\x1b[2J\x9b\n\u202e"
     assert stream.getvalue().splitlines()[1] == (f"\x1b[31m{text}\x1b[0m" if terminal else text)
+
+
+async def test_the_version_is_that_of_the_package(offline):
+    assert (await offline("--version")).out == f"waybill {version('waybill-sync')}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        pytest.param("a: " + "[" * 8_000_000, "20 levels", id="nesting"),
+        pytest.param('{"a": [' + "{}," * 2_000_000, "800,000 keys and values", id="values"),
+        pytest.param("a: " + "${LONG}" * 1_000_000, "variables add up to more than 8 MiB", id="variables"),
+        pytest.param("".join(f"%TAG !a{n}! b\n" for n in range(400_000)), "%TAG lines", id="directives"),
+        pytest.param(f"? {'k' * 4_000_000}\n: [{'$NO,' * 600}]", "needs braces", id="a long key"),
+    ],
+)
+async def test_a_hostile_file_is_refused_within_512_mib(offline, text, cause):
+    capped = "ulimit -v 524288; ulimit -t 30; exec waybill apply -f -"
+    process = await offline.having(LONG="x" * 3000).start("sh", "-c", capped)
+    assert cause in (await finished(process, 2, text)).err

@@ -22,7 +22,8 @@ Exit status: 0 done, 1 refused or the awaited run did not succeed, 2 wrong call 
 waybill demo
 waybill apply -f waybill.yaml
 waybill sync preview newsletter
-waybill sync run newsletter --wait"""
+waybill sync run newsletter --wait
+waybill --version"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,6 +43,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str], args: Args) -> int:
+    if words == ["--version"]:
+        from importlib.metadata import version  # slow to load
+
+        print("waybill", version("waybill-sync"))
+        return 0
     given, extra = parser_for(_ABOUT, COMMANDS, NOUNS).parse_known_args(words)
     vars(args).update(vars(given))
     if extra:
