@@ -16,6 +16,8 @@ from yarl import URL
 from waybill.failures import Failure, RunError
 
 REPLY_BYTES_MAX = 32 * 2**20
+REPLY_MARKS_MAX = 1_000_000
+"""Of commas and opening brackets. Decoded, 32 MiB of tiny JSON values would take over a gigabyte."""
 _NAT64 = IPv6Network("64:ff9b::/96")
 
 
@@ -102,8 +104,7 @@ class Http:
             if isinstance(refusal := error.__cause__, _RefusedSocketError):
                 raise ForbiddenAddressError(str(refusal)) from None
             # The library's own message can quote the URL, which can hold a person's address.
-            what = "did not answer in time" if isinstance(error, TimeoutError) else "gave no answer"
-            detail = f"{URL(url).host} {what} ({type(error).__name__})"
+            detail = f"{URL(url).host} {_what_happened(error)} ({type(error).__name__})"
             raise RunError(Failure.PROVIDER_UNAVAILABLE, detail) from None
 
     async def close(self) -> None:
@@ -119,12 +120,24 @@ class Http:
         return socket.socket(family, kind, protocol)
 
 
+def _what_happened(error: Exception) -> str:
+    match error:
+        case TimeoutError():
+            return "did not answer in time"
+        case aiohttp.ClientPayloadError():
+            return "sent a body that is cut short or wrongly compressed"
+        case aiohttp.ClientResponseError():
+            return "sent headers that are too long or cannot be used"
+    return "gave no answer"
+
+
 async def _read(response: aiohttp.ClientResponse) -> bytes:
-    chunks, size = [], 0
+    chunks, size, marks = [], 0, 0
     async for chunk in response.content.iter_any():
         chunks.append(chunk)
         size += len(chunk)
-        if size > REPLY_BYTES_MAX:
-            detail = f"{response.url.host} sent a reply of over {REPLY_BYTES_MAX >> 20} MiB"
-            raise RunError(Failure.PROVIDER_UNAVAILABLE, detail)
+        marks += len(chunk) - len(chunk.translate(None, b",[{"))
+        if size > REPLY_BYTES_MAX or marks > REPLY_MARKS_MAX:
+            most = f"{REPLY_BYTES_MAX >> 20} MiB" if size > REPLY_BYTES_MAX else f"{REPLY_MARKS_MAX:,} values"
+            raise RunError(Failure.PROVIDER_UNAVAILABLE, f"{response.url.host} sent a reply of over {most}")
     return b"".join(chunks)

@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from waybill.failures import RunError
-from waybill.network import REPLY_BYTES_MAX, ForbiddenAddressError, Guard, Http
+from waybill.network import REPLY_BYTES_MAX, REPLY_MARKS_MAX, ForbiddenAddressError, Guard, Http
 
 LOOPBACK = [ip_network("127.0.0.0/8")]
 
@@ -77,6 +77,33 @@ async def test_a_reply_is_capped_after_decompression():
     bomb = answering(body=gzip.compress(bytes(REPLY_BYTES_MAX + 1), 1), headers={"Content-Encoding": "gzip"})
     async with serving(bomb) as (http, port, _):
         with pytest.raises(RunError, match="32 MiB"):
+            await http.request("GET", f"http://127.0.0.1:{port}/")
+
+
+async def endless(chunk, pause):
+    while True:
+        yield chunk
+        await asyncio.sleep(pause)
+
+
+@pytest.mark.parametrize(
+    ("response", "cause"),
+    [
+        (lambda: {"body": endless(b" " * 2**16, 0)}, "over 32 MiB"),
+        (lambda: {"body": b"[" + b"{}," * (REPLY_MARKS_MAX // 2)}, "over 1,000,000 values"),
+        (lambda: {"body": b"plain", "headers": {"Content-Encoding": "gzip"}}, "wrongly compressed"),
+        (lambda: {"headers": {"Padding": "x" * 10**5}}, "headers that are too long"),
+    ],
+)
+async def test_a_reply_that_cannot_be_taken_is_refused_with_its_cause(response, cause):
+    async with serving(answering(**response())) as (http, port, _):
+        with pytest.raises(RunError, match=cause):
+            await http.request("GET", f"http://127.0.0.1:{port}/")
+
+
+async def test_a_body_that_drips_for_ever_runs_out_of_time():
+    async with serving(answering(body=endless(b" ", 0.01)), timeout=0.2) as (http, port, _):
+        with pytest.raises(RunError, match="in time"):
             await http.request("GET", f"http://127.0.0.1:{port}/")
 
 

@@ -25,8 +25,8 @@ def require_confirmation(reply: Reply) -> None:
     status = reply.status
     said = f"the receiver answered {status}"
     if 200 <= status < 300:
-        if _complains(reply.body):
-            raise RunError(Failure.PROVIDER_UNAVAILABLE, f"{said} with a body that is an error or cut short")
+        if fault := _fault(reply.body):
+            raise RunError(Failure.PROVIDER_UNAVAILABLE, f"{said} with a body that is {fault}")
         return
     if status in (400, 413, 422):
         reason = " ".join(reply.body[:_REASON_BYTES_MAX].decode(errors="replace").split())
@@ -42,12 +42,14 @@ def require_confirmation(reply: Reply) -> None:
     raise RunError(Failure.NODE_FAILED, f"write: {said}; {advice}", retry_after=wait)
 
 
-def _complains(body: bytes) -> bool:
+def _fault(body: bytes) -> str | None:
     """A receiver may answer with any text, but a JSON object must be whole and report no error."""
     if not body.lstrip().startswith(b"{"):
-        return False
+        return None
     try:
         complaint = msgspec.json.decode(body, type=_Complaint)
-    except (ValueError, RecursionError):
-        return True
-    return bool(complaint.error or complaint.errors)
+    except RecursionError:
+        return "nested too deeply"
+    except ValueError:
+        return "cut short or not JSON"
+    return "an error" if complaint.error or complaint.errors else None

@@ -82,6 +82,21 @@ async def test_any_2xx_without_an_error_confirms(hook, status, text):
     assert await hook.stream.write([write("1")]) == {}
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        pytest.param('{"stored": tr', "cut short", id="cut"),
+        pytest.param('{"errors":' + "[" * 100_000, "nested too deeply", id="deep"),
+        pytest.param('{"errors":[' + "[[]]," * 400_000 + "0]}", "1,000,000 values", id="wide"),
+    ],
+)
+async def test_a_2xx_that_cannot_be_read_confirms_nothing(hook, text, cause):
+    hook.reply = {"text": text}
+    with pytest.raises(RunError, match=cause) as raised:
+        await hook.stream.write([write("1")])
+    assert raised.value.failure is Failure.PROVIDER_UNAVAILABLE
+
+
 @pytest.mark.parametrize("status", [400, 413, 422])
 async def test_a_refusal_keeps_a_short_reason(hook, status):
     hook.reply = {"status": status, "text": "bad\nphone " + "x" * 9000}
