@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from waybill.models.receipt import EMAIL, NO_CHANNEL, SMS
 from waybill_connectors.shopify.documents import CUSTOMERS, Documents
-from waybill_connectors.shopify.listing import Listing, Nodes, Time, number
+from waybill_connectors.shopify.listing import Gid, Listing, Nodes, Time, number
 from waybill_connectors.source import Record
 from waybill_connectors.stream import Options
 
@@ -44,7 +44,7 @@ class _Address(Struct, rename="camel", gc=False):
 
 
 class _Customer(Struct, rename="camel", gc=False):
-    id: str
+    id: Gid
     updated_at: Time
     first_name: str | None
     last_name: str | None

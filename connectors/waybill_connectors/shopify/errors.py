@@ -74,8 +74,13 @@ def decode(body: bytes | msgspec.Raw, shape: type[T]) -> T:
     try:
         # Not strict, because Shopify writes 64-bit numbers as strings.
         return msgspec.json.decode(body, type=shape, strict=False)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        raise malformed() from None
+    except RecursionError:
+        raise malformed("a reply that is nested too deeply") from None
+    except msgspec.DecodeError as error:
+        # It names the place and what was expected there, and quotes no value.
+        raise malformed(f"a reply that cannot be understood ({error})") from None
+    except UnicodeError:
+        raise malformed("a reply that is not UTF-8") from None
 
 
 def word(text: str | None) -> str:

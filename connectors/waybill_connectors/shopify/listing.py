@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 NodeT = TypeVar("NodeT")
 Time = Annotated[datetime, Meta(tz=True)]
+# Ids and cursors are stored, so their length is bounded.
+Gid = Annotated[str, Meta(max_length=100)]
+_Cursor = Annotated[str, Meta(max_length=4096)]
 
 CURSOR_SECONDS = 3600
 """Shopify promises no lifetime for a cursor, so an older one is not used."""
@@ -34,11 +37,11 @@ _ID = re.compile(r"[0-9]{1,20}")
 
 class PageInfo(Struct, rename="camel", gc=False):
     has_next_page: bool
-    end_cursor: str | None = None
+    end_cursor: _Cursor | None = None
 
 
 class Nodes(Struct, Generic[NodeT], rename="camel", gc=False):
-    nodes: list[NodeT]
+    nodes: Annotated[list[NodeT], Meta(max_length=PAGE_SIZE)]
     page_info: PageInfo
 
     def cursor_after(self, used: str | None) -> str | None:

@@ -10,12 +10,13 @@ from waybill.failures import Failure, RunError
 from waybill.models.preview import Finding
 from waybill_connectors.shopify.documents import PAGE_SIZE, Documents, more_lines, orders, points
 from waybill_connectors.shopify.errors import malformed
-from waybill_connectors.shopify.listing import Listing, Nodes, Time, number, term
+from waybill_connectors.shopify.listing import Gid, Listing, Nodes, Time, number, term
 from waybill_connectors.source import Record
 from waybill_connectors.stream import Options
 
 # A little under 60 days, so that no order that is counted ages out while the run reads.
 _VISIBLE = timedelta(days=60) - timedelta(minutes=10)
+_LINE_PAGES_MAX = 40
 _RECENT = "Shopify shows an app without read_all_orders only the orders created in the last 60 days"
 _OPTIONAL_SCOPES = {
     "read_customers": "customer_id stays empty",
@@ -66,7 +67,7 @@ class _Lines(Struct, rename="camel", gc=False):
 
 
 class _Order(_Lines, rename="camel", gc=False):
-    id: str
+    id: Gid
     name: str
     email: str | None
     test: bool
@@ -207,11 +208,10 @@ class Orders(Listing[OrderOptions, _Order]):
 
     async def _lines(self, order: _Order) -> list[_Line]:
         lines, cursor = order.line_items.nodes, order.line_items.cursor_after(None)
-        used = set()
+        pages = 0
         while cursor is not None:
-            if cursor in used:
-                raise malformed("line items that go round in a circle")
-            used.add(cursor)
+            if (pages := pages + 1) > _LINE_PAGES_MAX:
+                raise malformed(f"an order whose line items go on for over {_LINE_PAGES_MAX} pages")
             page = await self._more_lines(order, cursor)
             lines += page.nodes
             cursor = page.cursor_after(cursor)

@@ -1,0 +1,46 @@
+"""A shop that answers without end, or with more than was asked, fails the read and the limit is named."""
+
+from itertools import count
+
+import pytest
+
+from tests.connectors.shopify.helpers import failure_of, tamper, walk
+from waybill_connectors import Failure, RunError
+from waybill_connectors.shopify.errors import decode
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda page: page.update(nodes=page["nodes"] * 251), "length <= 250 - at `$.nodes`"),
+        (lambda page: page["nodes"][0].update(id="1" * 101), "length <= 100 - at `$.nodes[0].id`"),
+        (lambda page: page["pageInfo"].update(endCursor="c" * 4097), "4096 - at `$.pageInfo.endCursor`"),
+        (lambda page: page["nodes"][0].update(updatedAt="ada@example.com"), "`$.nodes[0].updatedAt`"),
+    ],
+)
+async def test_a_page_past_a_limit_names_the_place_and_not_the_value(sandbox, connect, edit, cause):
+    source = connect(sandbox.shop(customers=1))
+    tamper(source, reply=lambda body: edit(body["data"]["customers"]))
+    error = await failure_of(walk(source))
+    assert error.failure is Failure.PROVIDER_UNAVAILABLE
+    assert cause in error.detail
+    assert "ada@" not in error.detail
+
+
+def test_deep_json_is_named():
+    with pytest.raises(RunError, match="nested too deeply"):
+        decode(b"[" * 100_000, list)
+
+
+async def test_line_items_without_end_fail_the_read(sandbox, connect):
+    shop, cursors = sandbox.shop(limits=False), count()
+    shop.add_order(lines=40)
+
+    def promise_more(body):
+        if order := body["data"].get("order"):
+            order["lineItems"]["pageInfo"] = {"hasNextPage": True, "endCursor": str(next(cursors))}
+
+    source = connect(shop, "orders")
+    tamper(source, request=lambda body: body["variables"].update(after=None), reply=promise_more)
+    assert "over 40 pages" in (await failure_of(walk(source))).detail
+    assert next(cursors) == 40
