@@ -2,47 +2,169 @@
 
 import asyncio
 import base64
+import json
+import os
 import re
+import secrets
 import shlex
+import shutil
+import signal
+import sys
 import textwrap
-from pathlib import Path
+from argparse import ArgumentParser
+from ast import PyCF_ALLOW_TOP_LEVEL_AWAIT
+from string import Template
 
+import aiohttp
 import pytest
+import yaml
 
 from tests.cli.shell import CONTACTS, finished
+from tests.docs.examples import ROOT, blocks
+from tests.support.world import until
 from waybill.models.rule import Limits, Rule
 from waybill_cli.commands import COMMANDS, NOUNS
 from waybill_cli.grammar import parser_for
+from waybill_cli.stack.folder import Folder
 from waybill_cli.syncfile.reader import SyncFile
 
-ROOT = Path(__file__).parents[2]
 CLI, SYNC_FILE = ((ROOT / "docs" / name).read_text() for name in ("cli.md", "sync-file.md"))
 EXAMPLES = sorted(ROOT.glob("examples/*.yaml"))
 SECRETS = {
     "SHOPIFY_TOKEN": "shpat_example",
+    "SHOPIFY_CLIENT_ID": "example",
+    "SHOPIFY_CLIENT_SECRET": "shpss_example",
+    "WAREHOUSE_PASSWORD": "example",
     "BREVO_API_KEY": "xkeysib-example",
     "HOOK_SECRET": f"whsec_{base64.b64encode(bytes(range(32))).decode()}",
 }
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
-
-
 async def test_the_commands_in_the_manual_run_in_order(waybill, connections, shop, crm):
     waybill.write(connections, newsletter=CONTACTS)
     shell = waybill.having(BREVO_API_KEY=crm.new_key()["api_key"])
-    await finished(await shell.start("sh", "-exc", "".join(blocks(CLI, "sh"))))
+    await finished(await shell.start("sh", "-exc", "".join(blocks("docs/cli.md", "sh"))))
     assert crm.mailable() == shop.consenting()
 
 
 async def test_the_yaml_in_the_manual_is_accepted(waybill):
-    first, *rest = blocks(SYNC_FILE, "yaml")
+    first, *rest = blocks("docs/sync-file.md", "yaml")
     shell = waybill.having(**SECRETS)
     await shell("apply -f -", stdin=first)
     whole = [block for block in rest if re.search("^(connections|syncs):", block, re.MULTILINE)]
     parts = [first + textwrap.indent(block, "    ") for block in rest if block not in whole]
     await asyncio.gather(*(shell("apply -f - --dry-run", stdin=text) for text in whole + parts))
+
+
+@pytest.mark.parametrize("page", ["brevo", "postgres", "shopify", "webhook"])
+async def test_the_yaml_on_a_connectors_page_is_accepted(waybill, connections, page):
+    await waybill("apply -f -", stdin=json.dumps({"connections": connections}))
+    (text,) = blocks(f"docs/{page}.md", "yaml")
+    applied = await waybill.having(**SECRETS).json("apply -f - --dry-run", stdin=text)
+    assert {one["name"] for one in applied["syncs"]} == yaml.safe_load(text)["syncs"].keys()
+
+
+async def test_a_misspelt_key_is_reported_as_the_manual_shows(waybill, connections):
+    waybill.write(connections, newsletter=CONTACTS | {"shedule": "1h"})
+    (line,) = blocks("docs/sync-file.md", "text")
+    assert line.partition(" ")[2] in (await waybill("apply -f waybill.yaml", status=2)).err
+
+
+async def test_the_readmes_commands_sync_a_shop(waybill, cli_stack, shop, crm):
+    example = yaml.safe_load((ROOT / "examples/newsletter.yaml").read_text())
+    for name, account in {"shop": shop, "crm": crm}.items():
+        example["connections"][name]["base_url"] = account.connection["base_url"]
+    example["syncs"]["newsletter"]["schedule"] = "manual"  # or a slot could refuse the README's own run
+    (waybill.folder / "examples").mkdir()
+    (waybill.folder / "examples/newsletter.yaml").write_text(yaml.safe_dump(example))
+    (waybill.folder / ".venv").symlink_to(sys.prefix)
+    (waybill.folder / ".waybill").symlink_to(cli_stack.folder.path)
+    script = blocks("README.md", "sh")[1].replace("...", shop.access_token, 1)
+    script = script.replace("...", crm.connection["api_key"]).replace(" D ", f" {digest_of('newsletter')} ")
+    await finished(await waybill.start("sh", "-ec", script))
+    assert crm.mailable() == shop.consenting()
+
+
+def digest_of(sync):
+    return f"$(waybill sync preview {sync} | sed -n 's/^Digest *//p')"
+
+
+@pytest.fixture
+async def walk_through(offline, servers, namespace):
+    """Runs a block that leaves `waybill up` in the background, then the next, and gives all they printed."""
+
+    async def run(start, then, **variables):
+        own = f"{namespace}_{secrets.token_hex(4)}"
+        shell = offline.having(**servers.settings, **variables, WAYBILL_NAMESPACE=own)
+        background = await shell.start("sh", "-ec", f"{start}wait", start_new_session=True)
+        try:
+            await until(lambda: any(offline.folder.glob(".waybill/*/env")) or background.returncode)
+            ready = await background.stdout.readuntil(b"Ctrl-C stops everything")
+            result = await finished(await shell.start("sh", "-ec", then))
+        finally:
+            os.killpg(background.pid, signal.SIGTERM)
+            rest, _ = await background.communicate()
+        return (ready + rest).decode() + result.out + result.err
+
+    return run
+
+
+async def test_the_first_sync_against_the_sandbox_succeeds(walk_through):
+    assert re.search(
+        r"succeeded after .* 100 read, \d+ written", await walk_through(*blocks("docs/sandbox.md", "sh"))
+    )
+
+
+async def test_the_example_connector_delivers_the_one_who_subscribed(walk_through, tmp_path):
+    port, site = str(Folder(tmp_path).port("example")), tmp_path / "site"
+    example = shutil.copytree(ROOT / "examples/connector", tmp_path / "examples/connector")
+    for path in (example / "serve.py", example / "sync.yaml"):
+        path.write_text(path.read_text().replace("8901", port))
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    start, then = blocks("docs/connectors.md", "sh")
+    # Installed beside the tests' environment and not into it, with the developer's own index settings.
+    uv = shutil.which("uv", path=ROOT / ".tools/bin") or "uv"
+    install = await asyncio.create_subprocess_exec(
+        uv, "pip", "install", "--python", sys.executable, "--no-deps", "--target", site, example
+    )
+    assert await install.wait() == 0
+    start = re.sub(r"^(\.tools/bin/uv|export HOOK_SECRET).*", "", start, flags=re.MULTILINE)
+    then = then.replace("DIGEST", digest_of("people"))
+    printed = await walk_through(start, then, PYTHONPATH=str(site), HOOK_SECRET=SECRETS["HOOK_SECRET"])
+    assert printed.count("'kind': 'upsert'") == 1
+
+
+async def test_the_curl_commands_are_answered(waybill, cli_stack, connections):
+    await waybill.publish(connections, newsletter=CONTACTS)
+    token = (await waybill.json("token create docs --role operator"))["token"]
+    variables = {"WAYBILL_URL": cli_stack.url, "WAYBILL_TOKEN": token, "WAYBILL_ADMIN_TOKEN": cli_stack.token}
+    script = "".join(blocks("docs/api.md", "sh") + blocks("docs/access.md", "sh")).replace("\\\n", "")
+    curl = ArgumentParser()  # the machine need not have the real one
+    for name in ("url", "-H", "-d"):
+        curl.add_argument(name)
+    statuses = []
+    for line in Template(script).substitute(variables).splitlines():
+        call = curl.parse_args(shlex.split(line)[1:])
+        headers = dict([call.H.split(": ")], **{"Content-Type": "application/x-www-form-urlencoded"})
+        async with aiohttp.request(
+            "POST" if call.d else "GET", call.url, headers=headers, data=call.d
+        ) as reply:
+            statuses.append(reply.status)
+    assert statuses == [200, 200, 200]
+
+
+async def test_the_sandboxs_python_example_holds(waybill):
+    async def sync(shop, crm):
+        rule = CONTACTS | {"limits": {"retry_wait": "1s"}}
+        await waybill.publish({"shop": shop.connection, "crm": crm.connection}, newsletter=rule)
+        await waybill("sync run newsletter --wait")
+
+    (code,) = blocks("docs/sandbox.md", "python")
+    assert "assert crm.mailable()" in code
+    code = compile(
+        code.replace("...", "await sync(shop, crm)"), "sandbox.md", "exec", PyCF_ALLOW_TOP_LEVEL_AWAIT
+    )
+    await eval(code, {"sync": sync})
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
