@@ -3,9 +3,10 @@
 A lease only saves work: Redis can forget or grant twice, so the epoch in MongoDB has the last word.
 """
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from redis.asyncio import BlockingConnectionPool, Redis
 
@@ -28,10 +29,22 @@ _ANNOUNCE = _NOW + (
 _PRESENT = _NOW + "return redis.call('ZRANGEBYSCORE', KEYS[1], now, '+inf')"
 
 
+class _Redis(Redis):
+    async def execute_command(self, *args: Any, **options: Any) -> Any:
+        # The client sends through `wait_for`, which in Python 3.11 drops a cancellation as it finishes.
+        task = asyncio.current_task()
+        assert task is not None
+        cancellations = task.cancelling()
+        reply = await super().execute_command(*args, **options)  # type: ignore[no-untyped-call]
+        if task.cancelling() > cancellations:
+            raise asyncio.CancelledError
+        return reply
+
+
 def connect_redis(settings: Settings) -> Redis:
     """A client that waits for a free connection, and never repeats a command by itself."""
     url = settings.required("redis_url")
-    return Redis.from_pool(BlockingConnectionPool.from_url(url, max_connections=64, timeout=10))
+    return _Redis.from_pool(BlockingConnectionPool.from_url(url, max_connections=64, timeout=10))
 
 
 @dataclass(frozen=True)

@@ -62,11 +62,10 @@ class Tokens:
             return self._token
 
     async def _load(self, refused: str | None) -> bool:
-        both = self._context.redis.pipeline()
-        both.get(self._key)
-        both.pttl(self._key)
-        sealed, left_ms = await both.execute()
-        if sealed is None:
+        # In this order, a renewal in between only makes the new token look older than it is.
+        left_ms = await self._context.redis.pttl(self._key)
+        sealed = await self._context.redis.get(self._key)
+        if not isinstance(sealed, bytes):
             return False
         try:
             token = self._vault.unseal(sealed, self._key).decode()
