@@ -16,8 +16,8 @@ from yarl import URL
 from waybill.failures import Failure, RunError
 
 REPLY_BYTES_MAX = 32 * 2**20
-REPLY_MARKS_MAX = 1_000_000
-"""Of commas and opening brackets. Decoded, 32 MiB of tiny JSON values would take over a gigabyte."""
+VALUES_MAX = 1_000_000
+"""In a reply or a request. Decoded, 32 MiB of tiny JSON values would take over a gigabyte."""
 _NAT64 = IPv6Network("64:ff9b::/96")
 
 
@@ -131,13 +131,18 @@ def _what_happened(error: Exception) -> str:
     return "gave no answer"
 
 
+def values_in(json: bytes) -> int:
+    """At most so many, judged by commas and opening brackets."""
+    return len(json) - len(json.translate(None, b",[{"))
+
+
 async def _read(response: aiohttp.ClientResponse) -> bytes:
-    chunks, size, marks = [], 0, 0
+    chunks, size, values = [], 0, 0
     async for chunk in response.content.iter_any():
         chunks.append(chunk)
         size += len(chunk)
-        marks += len(chunk) - len(chunk.translate(None, b",[{"))
-        if size > REPLY_BYTES_MAX or marks > REPLY_MARKS_MAX:
-            most = f"{REPLY_BYTES_MAX >> 20} MiB" if size > REPLY_BYTES_MAX else f"{REPLY_MARKS_MAX:,} values"
+        values += values_in(chunk)
+        if size > REPLY_BYTES_MAX or values > VALUES_MAX:
+            most = f"{REPLY_BYTES_MAX >> 20} MiB" if size > REPLY_BYTES_MAX else f"{VALUES_MAX:,} values"
             raise RunError(Failure.PROVIDER_UNAVAILABLE, f"{response.url.host} sent a reply of over {most}")
     return b"".join(chunks)

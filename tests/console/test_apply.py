@@ -182,3 +182,24 @@ async def test_a_webhooks_address_is_a_secret_that_is_never_shown_and_can_be_ren
 
     shown = await shop.get("/connections/hook")
     assert (shown["settings"], shown["secrets"]) == ({"url": "https://example.com/…"}, ["url", "secret"])
+
+
+@pytest.mark.parametrize(
+    ("status", "path", "file", "said"),
+    [
+        (413, "/apply", {"x-lists": [[]] * 500_001}, "limited to 1,000,000 values"),
+        (422, "/apply", sync_file(mapping=dict.fromkeys(map(str, range(50_001)))), "over 50,000 values"),
+        (422, "/apply", sync_file(filter={f"f{n}": ["a"] * 1000 for n in range(50)}), "over 50,000 values"),
+        (422, "/tokens", dict.fromkeys(map(str, range(50_001))), "over 50,000 values"),
+    ],
+    ids=["lists", "keys", "spread out", "another route"],
+)
+async def test_too_many_values_are_refused_before_they_are_validated(shop, status, path, file, said):
+    assert said in str(await shop.refused(status, "POST", path, file))
+
+
+async def test_many_syncs_may_together_hold_more_values_than_one_may(shop):
+    file = sync_file(filter={"tags": ["a"] * 1000})
+    file["syncs"] = {f"s{n}": file["syncs"]["newsletter"] for n in range(60)}
+
+    assert len((await shop.apply(file | {"dry_run": True}))["syncs"]) == 60

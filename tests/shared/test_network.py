@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from waybill.failures import RunError
-from waybill.network import REPLY_BYTES_MAX, REPLY_MARKS_MAX, ForbiddenAddressError, Guard, Http
+from waybill.network import REPLY_BYTES_MAX, VALUES_MAX, ForbiddenAddressError, Guard, Http
 
 LOOPBACK = [ip_network("127.0.0.0/8")]
 
@@ -90,7 +90,7 @@ async def endless(chunk, pause):
     ("response", "cause"),
     [
         (lambda: {"body": endless(b" " * 2**16, 0)}, "over 32 MiB"),
-        (lambda: {"body": b"[" + b"{}," * (REPLY_MARKS_MAX // 2)}, "over 1,000,000 values"),
+        (lambda: {"body": b"[" + b"{}," * (VALUES_MAX // 2)}, "over 1,000,000 values"),
         (lambda: {"body": b"plain", "headers": {"Content-Encoding": "gzip"}}, "wrongly compressed"),
         (lambda: {"headers": {"Padding": "x" * 10**5}}, "headers that are too long"),
     ],
