@@ -1,6 +1,7 @@
 """What a runner does by itself, with stand-ins for Redis, the registry and the source."""
 
 import asyncio
+from contextlib import nullcontext
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
@@ -17,7 +18,8 @@ from waybill_runner.control import Control
 from waybill_runner.cursors import Cursors
 from waybill_runner.meter import Meter
 from waybill_runner.pacing import Pace
-from waybill_runner.reading import Reader
+from waybill_runner.reading import EndlessError, Reader
+from waybill_runner.walking import Walker
 
 
 @pytest.fixture
@@ -73,3 +75,34 @@ async def test_a_source_is_read_only_a_few_pages_ahead_however_large_it_is():
             await asyncio.sleep(0)
 
     assert source.read.await_count == 4  # one handed out, two waiting, and one in hand
+
+
+@pytest.mark.parametrize(
+    ("total", "pages", "given"), [(5, 10**6, 1100), (5, 11, None), (3000, 30, None), (3000, 10**6, 7100)]
+)
+async def test_a_source_may_give_more_than_its_window_counted_but_not_far_more_than_it_holds(
+    total, pages, given
+):
+    async def read(scan, position):
+        page = int(position or 0) + 1
+        records = [Record(f"{page}.{row}", clock.now(), {}) for row in range(100)]
+        return Page(records, str(page) if page < pages else None)
+
+    source = SimpleNamespace(read=read, count=AsyncMock(return_value=total))
+    window = {"since": None, "began": clock.now(), "checked_until": clock.now()}
+    walk = Walk(generation=1, expected=5, by_id=True, positions=[(None, None)], **window)
+    failing = pytest.raises(RunError, match=f"after {given} records, though it counts {total} in all")
+    with failing if given else nullcontext():
+        async with Reader(source, walk, Pace()) as reader:
+            while reader.walk.positions:
+                await reader.batch()
+
+
+async def test_an_attempt_that_meets_pages_without_end_earns_no_fresh_attempts(work):
+    walker = Walker(work.settings, None, None, work.cursors, work.control, work.meter, None, None, None)
+    work.meter.progress(headway=True)
+
+    with pytest.raises(EndlessError):
+        await walker._next(AsyncMock(**{"batch.side_effect": EndlessError("")}))
+
+    assert not work.meter.tally().headway

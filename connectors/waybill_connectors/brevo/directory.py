@@ -82,8 +82,10 @@ class Listing:
     async def pages(self) -> AsyncIterator[list[Contact]]:
         offset, joined = 0, True
         before: list[int] = []
-        while True:
+        most: int | None = None
+        while most is None or offset <= most:
             page = await self._page(offset, _PAGE)
+            most = most or 2 * page.count + _PAGE  # it may grow meanwhile, but not without end
             ids = [contact.id for contact in page.contacts]
             if ids and ids == before:
                 return

@@ -25,6 +25,12 @@ PATIENCE = 15 * SECOND
 """The longest rate-limit wait that a run with a large batch in hand sits out on its runner."""
 _REMEMBERED_IDS = 50_000
 _BARREN_PAGES_MAX = 50
+_SURPLUS_MAX = 1000
+
+
+class EndlessError(RunError):
+    def __init__(self, detail: str) -> None:
+        super().__init__(Failure.NODE_FAILED, f"read: the source keeps giving pages {detail}")
 
 
 class Reader:
@@ -37,7 +43,8 @@ class Reader:
         self._pages: asyncio.Queue[tuple[str | None, Page] | Exception] = asyncio.Queue(pace.pages_ahead)
         self._error: Exception | None = None
         self._recent: tuple[set[str], set[str]] = set(), set()
-        self._barren_pages = 0
+        self._barren_pages = self._given = 0
+        self._given_max = 2 * walk.expected + _SURPLUS_MAX
         self._tasks: list[asyncio.Task[None]] = []
 
     async def __aenter__(self) -> Self:
@@ -49,9 +56,9 @@ class Reader:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        # A connector's library may swallow a cancellation, and its reader would wait on the queue for ever.
+        while running := [task for task in self._tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=1)
 
     async def batch(self) -> list[Record]:
         """Pages that came whole before an error are handed out first; the next call raises it."""
@@ -67,6 +74,7 @@ class Reader:
                 self._error = item
             else:
                 records += self._take(*item)
+                await self._require_an_end()
                 fill_until = fill_until or asyncio.get_running_loop().time() + self.pace.fill.total_seconds()
         if self._error and fill_until is None:
             raise self._error
@@ -87,12 +95,19 @@ class Reader:
         if len(newer) > _REMEMBERED_IDS:
             self._recent = newer, set()
         self._seen += sum(counts_in(self.walk, record) for record in fresh.values())
+        self._given += len(fresh)
         self._barren_pages = 0 if fresh or page.next is None else self._barren_pages + 1
-        if self._barren_pages > _BARREN_PAGES_MAX:
-            raise RunError(
-                Failure.NODE_FAILED, "read: the source keeps giving pages with nothing new in them"
-            )
         return page.records
+
+    async def _require_an_end(self) -> None:
+        if self._barren_pages > _BARREN_PAGES_MAX:
+            raise EndlessError("with nothing new in them")
+        if self._given > self._given_max and self._positions:
+            # Many may have changed since the window was counted, but no more than the source holds.
+            total = await _patiently(partial(self._source.count, Scan()), self.pace.patient)
+            self._given_max = 2 * total + _SURPLUS_MAX
+            if self._given > self._given_max:
+                raise EndlessError(f"after {self._given} records, though it counts {total} in all")
 
     async def _read(self) -> None:
         try:

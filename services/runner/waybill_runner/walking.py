@@ -8,7 +8,7 @@ from typing import Any
 from waybill import clock
 from waybill.models.progress import Cursor, CursorName, Gap, Lookup, Stage, Walk
 from waybill.settings import Settings
-from waybill_connectors import Probe, Source
+from waybill_connectors import Probe, Record, Source
 from waybill_runner.control import Control
 from waybill_runner.counting import counted_walk, read_checked
 from waybill_runner.courier import Courier
@@ -17,7 +17,7 @@ from waybill_runner.jobs import Checkpoint
 from waybill_runner.meter import Meter
 from waybill_runner.pacing import LARGE_FROM, Pace, Pacer
 from waybill_runner.planning import Batch
-from waybill_runner.reading import Reader
+from waybill_runner.reading import EndlessError, Reader
 from waybill_runner.silence import GapError, proven_quiet
 
 _PARTS = 32
@@ -55,8 +55,7 @@ class Walker:
         pace = self._pace(name, large=walk.expected - walk.seen >= LARGE_FROM)
         async with Reader(self.source, walk, pace) as reader:
             while reader.walk.positions:
-                async with self.control.interruptible():
-                    batch = Batch(await reader.batch(), recount=recount)
+                batch = Batch(await self._next(reader), recount=recount)
                 full = len(batch.records) >= reader.pace.size
                 checkpoint = Checkpoint(name, cursor.model_copy(update={"walk": reader.walk}))
                 began = clock.now()
@@ -72,6 +71,14 @@ class Walker:
                     reader.pace = self._pace(name, large=True)
                 await self.pacer.rest(reader.pace, worked=clock.now() - began)
         return reader.walk
+
+    async def _next(self, reader: Reader) -> list[Record]:
+        try:
+            async with self.control.interruptible():
+                return await reader.batch()
+        except EndlessError:
+            self.meter.headway = False  # or each attempt would earn the next
+            raise
 
     async def _begin(self, name: CursorName, cursor: Cursor, probe: Probe) -> Walk:
         whole = name in _RECONCILING or cursor.generation != self.cursors.generation or cursor.since is None

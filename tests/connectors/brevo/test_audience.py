@@ -107,6 +107,16 @@ async def test_thousands_of_absent_people_cost_a_few_calls(crm, audience, crowd)
     assert not crm.seen_addresses
 
 
+async def test_a_listing_that_never_ends_is_given_up_and_makes_nobody_look_absent(crm, audience, crowd):
+    async def grow(call):
+        for n in range(1000):
+            crm.add_contact(f"more{crm.calls.total()}.{n}@example.com")
+
+    crm.after("contacts.list", grow, after=1)
+    assert await audience.absent(STRANGERS) == set()
+    assert crm.calls == {"contacts.list": 8}
+
+
 async def test_a_few_people_are_not_worth_a_listing(crm, audience, crowd):
     for _ in range(3):
         assert await audience.absent(sorted(STRANGERS)[:4]) == set()

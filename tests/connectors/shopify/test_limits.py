@@ -1,12 +1,16 @@
 """A shop that answers without end, or with more than was asked, fails the read and the limit is named."""
 
-from itertools import count
+from datetime import timedelta
+from itertools import count, cycle
 
 import pytest
 
 from tests.connectors.shopify.helpers import failure_of, tamper, walk
 from waybill_connectors import Failure, RunError
 from waybill_connectors.shopify.errors import decode
+from waybill_runner.counting import counted_walk
+from waybill_runner.pacing import Pace
+from waybill_runner.reading import Reader
 
 
 @pytest.mark.parametrize(
@@ -44,3 +48,20 @@ async def test_line_items_without_end_fail_the_read(sandbox, connect):
     tamper(source, request=lambda body: body["variables"].update(after=None), reply=promise_more)
     assert "over 40 pages" in (await failure_of(walk(source))).detail
     assert next(cursors) == 40
+
+
+async def test_cursors_that_go_round_in_a_circle_end_the_walk(sandbox, connect):
+    source, cursors = connect(sandbox.shop(customers=3, limits=False)), cycle("ab")
+    probe = await source.probe()
+    began = await counted_walk(
+        source, probe, probe.newest.updated_at, index_lag=timedelta(), generation=1, by_id=False
+    )
+    tamper(
+        source,
+        request=lambda body: body["variables"].update(after=None),
+        reply=lambda body: body["data"]["customers"].update(
+            pageInfo={"hasNextPage": True, "endCursor": next(cursors)}
+        ),
+    )
+    async with Reader(source, began, Pace(1000, timedelta(minutes=1))) as reader:
+        assert "nothing new" in (await failure_of(reader.batch())).detail
