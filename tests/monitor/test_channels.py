@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import TypeAdapter, ValidationError
 
 from waybill import clock
-from waybill.clock import DAY, HOUR, SECOND
+from waybill.clock import DAY, HOUR, MINUTE, SECOND
 from waybill.failures import Failure
 from waybill.models.alert import ChannelSettings
 from waybill.network import Guard, Http
@@ -35,7 +35,7 @@ class Post:
         self.notifiers = [Notifier(store, self.outbox, Senders(http, timeout), timeout) for _ in range(2)]
 
     async def write(self):
-        for step in (self.grouping.gather, self.grouping.announce):
+        for step in (self.grouping.gather, self.grouping.end_passed_outages, self.grouping.announce):
             await asyncio.gather(step(), step())
 
     async def send(self):
@@ -142,7 +142,11 @@ async def test_one_outage_is_one_message_and_one_all_clear_and_each_workspace_he
     await run(shops[:1])
 
     opened, resolved = receiver.bodies("platform")
-    assert (opened["count"], len(opened["alerts"]), opened["title"]) == (12, 10, "Vendor outage (12 alerts)")
+    assert (opened["count"], len(opened["alerts"])) == (12, 10)
+    assert (opened["title"], resolved["title"]) == (
+        "Vendor outage (12 syncs so far)",
+        "Resolved: Vendor outage (14 syncs)",
+    )
     assert (resolved["type"], resolved["incident"], resolved["count"]) == (
         "alert.resolved",
         opened["incident"],
@@ -151,6 +155,45 @@ async def test_one_outage_is_one_message_and_one_all_clear_and_each_workspace_he
     own = receiver.bodies("shop13")
     assert [message["type"] for message in own] == ["alert.opened", "alert.resolved"]
     assert {alert["workspace"] for message in own for alert in message["alerts"]} == {"shop13"}
+
+
+async def test_a_fleets_all_clear_does_not_wait_for_a_sync_that_stays_down(world, post, receiver, later):
+    # More alerts than are gathered at once.
+    syncs = await asyncio.gather(*(world.sync(name=f"s{n}", limits={"pause_after": 1}) for n in range(260)))
+    await add(world, None, receiver.webhook("platform"))
+    await add(world, "acme", receiver.webhook("acme"))
+
+    async def run(syncs, failure=None):
+        await asyncio.gather(*(world.change(sync, pause=None) for sync in syncs))
+        queued = await asyncio.gather(*map(world.queue, syncs))
+        await asyncio.gather(*(world.end(run, failure) for run in queued))
+        while await world.store.runs.unreviewed(None, 1):
+            await world.reviewer.catch_up()
+        await world.alerting.settle_all()
+
+    async def heard_after(wait):
+        later(wait)
+        for _ in range(2):
+            await post.round()
+        assert len(receiver.bodies("acme")) == len(receiver.bodies("platform"))
+        return [message["title"] for message in receiver.bodies("platform")]
+
+    await run(syncs, Failure.PROVIDER_UNAVAILABLE)
+    assert await heard_after(SECOND) == ["Vendor outage (260 syncs so far)"]
+    await run(syncs[130:])
+    assert len(await heard_after(HOUR)) == 1, "half are still down"
+    await run(syncs[1:130])
+    assert len(await heard_after(HOUR + 2 * MINUTE)) == 1, "syncs are still coming back"
+    assert (await heard_after(2 * HOUR))[1:] == [
+        "Resolved: Vendor outage (259 syncs; 1 still failing)",
+        "Vendor outage (acme/s0)",
+    ]
+    await run(syncs[:1])
+    assert (await heard_after(3 * HOUR))[3:] == ["Resolved: Vendor outage (acme/s0)"]
+
+    fleet, fleet_over, own, own_over = receiver.bodies("platform")
+    assert (fleet["count"], fleet_over["count"], fleet_over["still_failing"]) == (520, 518, 1)
+    assert fleet["incident"] == fleet_over["incident"] != own["incident"] == own_over["incident"]
 
 
 async def test_an_old_open_alert_hides_no_new_trouble_of_its_kind(world, post, receiver, later):

@@ -65,6 +65,7 @@ def _notify(service: Service, store: Store, outbox: Outbox) -> None:
     grouping = Grouping(store, Incidents(store.database), outbox, settings)
     service.every(SECOND, "gather alerts", grouping.gather)
     service.every(SECOND, "announce incidents", resting(grouping.announce, 2 * _MILLISECOND))
+    service.every(30 * SECOND, "end passed outages", grouping.end_passed_outages)
 
     http = Http(Guard(settings.allowed_networks), settings.request_timeout)
     service.resources.push_async_callback(http.close)

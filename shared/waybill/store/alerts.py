@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from waybill.batching import Batcher
 from waybill.clock import DAY
@@ -15,6 +15,16 @@ Recipient = Literal["platform", "workspace"]
 """An alert joins one incident for each, and is then no longer `untold` to it."""
 
 _KEPT = 30 * DAY
+
+
+class Tally(NamedTuple):
+    """How an incident stands."""
+
+    alerts: int
+    syncs: int
+    syncs_open: int
+    closed_at: datetime | None
+    """When one of its alerts last closed."""
 
 
 class Alerts(Table[Alert]):
@@ -97,11 +107,36 @@ class Alerts(Table[Alert]):
         found = await self._documents.find(query, fields=["workspace", "sync", field])
         return {f"{one['workspace']}/{one['sync']}": one["incident"][recipient] for one in found}
 
-    async def of_incident(self, recipient: Recipient, incident: str, limit: int) -> tuple[list[Alert], int]:
-        """Its first alerts, and how many it has."""
+    async def of_incident(self, recipient: Recipient, incident: str, limit: int) -> list[Alert]:
         query = {f"incident.{recipient}": incident}
-        first = await self._find(query, sort=[("opened_at", 1), ("_id", 1)], limit=limit)
-        return first, len(first) if len(first) < limit else await self._documents.count(query)
+        return await self._find(query, sort=[("opened_at", 1), ("_id", 1)], limit=limit)
+
+    async def tallies(self, recipient: Recipient, incidents: Sequence[str]) -> dict[str, Tally]:
+        """Of those of the incidents that have an alert."""
+        field = f"incident.{recipient}"
+        by_sync = {
+            "_id": {"incident": f"${field}", "workspace": "$workspace", "sync": "$sync"},
+            "alerts": {"$sum": 1},
+            "open": {"$max": "$open"},
+            "closed_at": {"$max": "$resolved_at"},
+        }
+        by_incident = {
+            "_id": "$_id.incident",
+            "alerts": {"$sum": "$alerts"},
+            "syncs": {"$sum": 1},
+            "syncs_open": {"$sum": {"$toInt": "$open"}},
+            "closed_at": {"$max": "$closed_at"},
+        }
+        groups = await self._documents.aggregate(
+            [{"$match": {field: {"$in": incidents}}}, {"$group": by_sync}, {"$group": by_incident}]
+        )
+        return {group["_id"]: Tally(*(group[name] for name in Tally._fields)) for group in groups}
+
+    async def detach_open(self, recipient: Recipient, incident: str) -> None:
+        """Makes the incident's open alerts untold again, so that they join another."""
+        field = f"incident.{recipient}"
+        change = {"$unset": {field: 1}, "$addToSet": {"untold": recipient}}
+        await self._documents.update_many({field: incident, "open": True}, change)
 
     async def still_open(self, recipient: Recipient, incidents: Sequence[str]) -> set[str]:
         """Those of the incidents that have an open alert."""

@@ -7,6 +7,8 @@ from typing import Literal
 from waybill.failures import Failure
 from waybill.models.alert import Alert, AlertKind
 from waybill.models.base import Model
+from waybill.store.alerts import Tally
+from waybill_monitor.notify.incidents import Incident
 
 ALERTS_SHOWN = 10
 _HEADLINES = {
@@ -54,6 +56,8 @@ class Bulletin(Model):
     title: str
     count: int = 0
     alerts: list[Item] = []
+    still_failing: int = 0
+    """In an outage's all-clear: syncs that have not come back, and go on as another incident."""
 
     @property
     def paragraphs(self) -> list[tuple[str, str | None]]:
@@ -72,6 +76,9 @@ class Bulletin(Model):
         ]
         if more := self.count - len(self.alerts):
             parts.append((f"And {more:,} more.", None))
+        if self.still_failing:
+            rest = "They go on as another incident; `waybill alert list` names them."
+            parts.insert(0, (f"Syncs still failing: {self.still_failing:,}. {rest}", None))
         if opened:
             parts.append(
                 ("Further alerts with this cause join this one; `waybill alert list` shows all.", None)
@@ -80,17 +87,24 @@ class Bulletin(Model):
 
 
 def bulletin(
-    incident: str, first: Sequence[Alert], count: int, *, resolved: bool, url: str, now: datetime
+    incident: Incident, first: Sequence[Alert], tally: Tally, *, resolved: bool, url: str, now: datetime
 ) -> Bulletin:
     items = [Item(**alert.model_dump(), url=url.rstrip("/") + alert.path if url else None) for alert in first]
     headline = "Vendor outage" if first[0].outage else _HEADLINES[first[0].kind]
-    subjects = {item.subject for item in items}
-    scope = items[0].subject if len(subjects) == 1 and count == len(items) else f"{count:,} alerts"
+    if tally.syncs == 1:
+        scope = items[0].subject
+    elif first[0].outage:  # each sync has several alerts, and more syncs join after the message has gone
+        scope = f"{tally.syncs:,} syncs{'' if resolved else ' so far'}"
+    else:
+        scope = f"{tally.alerts:,} alerts"
+    if incident.stragglers:
+        scope += f"; {incident.stragglers:,} still failing"
     return Bulletin(
         type="alert.resolved" if resolved else "alert.opened",
         timestamp=now,
-        incident=incident,
+        incident=incident.id,
         title=f"{'Resolved: ' if resolved else ''}{headline} ({scope})",
-        count=count,
+        count=tally.alerts,
         alerts=items,
+        still_failing=incident.stragglers,
     )

@@ -1,16 +1,16 @@
-"""Turns alerts into messages: one for each cause and recipient, and an all-clear when the last has closed."""
+"""Turns alerts into messages: one for each cause and recipient, and an all-clear when it is over."""
 
 import secrets
 from collections import defaultdict
 from datetime import datetime
 
 from waybill import clock
-from waybill.clock import HOUR
+from waybill.clock import HOUR, MINUTE
 from waybill.failures import Failure
 from waybill.models.alert import Alert, AlertKind
 from waybill.settings import Settings
 from waybill.store import Store
-from waybill.store.alerts import Recipient
+from waybill.store.alerts import Recipient, Tally
 from waybill_monitor.chores import each
 from waybill_monitor.notify.bulletin import ALERTS_SHOWN, Bulletin, bulletin
 from waybill_monitor.notify.incidents import Incident, Incidents
@@ -19,17 +19,25 @@ from waybill_monitor.notify.outbox import Delivery, Outbox
 _RECIPIENTS: tuple[Recipient, ...] = ("platform", "workspace")
 _AT_ONCE = 500
 _GATHERS_AT_MOST = 6 * HOUR  # or a steady trickle would never be told of again
+_OUTAGE = "outage"
+_SETTLES_IN = 5 * MINUTE
 _OWN_TO_A_SYNC = (Failure.NODE_FAILED, Failure.DESTINATION_REJECTED, AlertKind.REMOVAL_HELD)
 
 
 def cause_of(alert: Alert, recipient: Recipient) -> str:
     if alert.outage:
-        return "outage"
+        return _OUTAGE
     if alert.kind in (AlertKind.SYNC_STALE, AlertKind.WORKSPACE_STALE):
         return "silence"
     # An owner has to mend each of these by itself, so hears of each.
     apart = recipient == "workspace" and (alert.failure in _OWN_TO_A_SYNC or alert.kind in _OWN_TO_A_SYNC)
     return " ".join(filter(None, [alert.kind, alert.failure, alert.sync if apart else None]))
+
+
+def has_passed(outage: Tally, now: datetime) -> bool:
+    """Whether most syncs are back and the rest have stopped following, so have a trouble of their own."""
+    settled = outage.closed_at is not None and now - outage.closed_at >= _SETTLES_IN
+    return settled and 0 < outage.syncs_open < outage.syncs / 2
 
 
 class Grouping:
@@ -53,6 +61,24 @@ class Grouping:
             await each(self._advance(incident, incident.id in still_open) for incident in incidents)
             seen += len(incidents)
         return seen
+
+    async def end_passed_outages(self) -> None:
+        """Keeps a few syncs that stay down from holding back the all-clear of all the others."""
+        async for incidents in self._incidents.all():
+            now = clock.now()
+            quiet = [
+                one
+                for one in incidents
+                if (one.cause, one.state) == (_OUTAGE, "announced") and now - one.joined_at >= _SETTLES_IN
+            ]
+            for recipient in _RECIPIENTS:
+                if ours := {one.id: one for one in quiet if one.recipient == recipient}:
+                    tallies = await self._store.alerts.tallies(recipient, list(ours))
+                    await each(
+                        self._incidents.end_unless_joined(ours[id], tally.syncs_open)
+                        for id, tally in tallies.items()
+                        if has_passed(tally, now)
+                    )
 
     async def _gather(self, recipient: Recipient, alerts: list[Alert]) -> None:
         store = self._store
@@ -111,6 +137,8 @@ class Grouping:
         elif incident.state == "over" or (
             not still_open and await self._incidents.end_unless_joined(incident)
         ):
+            if incident.stragglers:
+                await self._store.alerts.detach_open(incident.recipient, incident.id)
             if message := await self._bulletin(incident, now, resolved=True):
                 await self._outbox.add_all_clear(message)
             await self._incidents.delete(incident.id)
@@ -129,7 +157,8 @@ class Grouping:
         await each(map(self._outbox.add, deliveries))
 
     async def _bulletin(self, incident: Incident, now: datetime, *, resolved: bool) -> Bulletin | None:
-        first, count = await self._store.alerts.of_incident(incident.recipient, incident.id, ALERTS_SHOWN)
-        if not first:
+        alerts, recipient, id = self._store.alerts, incident.recipient, incident.id
+        first = await alerts.of_incident(recipient, id, ALERTS_SHOWN)
+        if not first or not (tally := (await alerts.tallies(recipient, [id])).get(id)):
             return None
-        return bulletin(incident.id, first, count, resolved=resolved, url=self._settings.url, now=now)
+        return bulletin(incident, first, tally, resolved=resolved, url=self._settings.url, now=now)

@@ -19,6 +19,8 @@ class Incident(Document):
     gathering: bool = True
     """Whether new alerts join it. A unique index allows one such incident for each recipient and cause."""
     joins: int = 0
+    stragglers: int = 0
+    """Syncs that were still failing when it ended."""
     created_at: datetime
     joined_at: datetime
 
@@ -48,10 +50,9 @@ class Incidents(Table[Incident]):
     async def mark_announced(self, id: str) -> None:
         await self._set({"_id": id, "state": "new"}, {"state": "announced"})
 
-    async def end_unless_joined(self, incident: Incident) -> bool:
-        return await self._set(
-            {"_id": incident.id, "joins": incident.joins}, {"state": "over", "gathering": False}
-        )
+    async def end_unless_joined(self, incident: Incident, stragglers: int = 0) -> bool:
+        query = {"_id": incident.id, "joins": incident.joins, "state": {"$ne": "over"}}
+        return await self._set(query, {"state": "over", "gathering": False, "stragglers": stragglers})
 
     async def delete(self, id: str) -> None:
         await self._documents.delete({"_id": id})
