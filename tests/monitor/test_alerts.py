@@ -37,6 +37,17 @@ async def test_an_alert_opens_once_and_only_a_real_success_closes_it(world):
     assert await world.kinds(resolved=True) == ["run_failed"] * 2
 
 
+async def test_the_alert_of_a_failed_full_run_stays_until_the_whole_source_was_reconciled(world):
+    sync = await world.sync()
+    await world.ran(sync, Failure.PROVIDER_UNAVAILABLE)
+    full = await world.ran(sync, Failure.PROVIDER_UNAVAILABLE, trigger=Trigger.MANUAL, mode=Mode.FULL)
+    await world.ran(sync)
+    (alert,) = await world.alerts()
+    assert (alert.run_id, "--full" in alert.what_to_do) == (full.id, True)
+    await world.ran(sync, reconciled=True)
+    assert await world.alerts() == []
+
+
 async def test_an_uneventful_success_costs_no_write_and_still_gives_the_all_clear(world, monkeypatch):
     sync = await world.sync()
     await world.ran(sync, Failure.NODE_FAILED)

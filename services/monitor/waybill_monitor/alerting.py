@@ -84,8 +84,8 @@ class Alerting:
             return sync.published
         if kind is AlertKind.UNPROVEN_QUIET:
             return await self.unproven_runs(sync) < UNPROVEN_MAX
-        if kind in _CLEARED_BY_RECONCILIATION or kind in _CLEARED_BY_FINISHING:
-            reconciled = kind in _CLEARED_BY_RECONCILIATION
+        reconciled = alert.needs_reconciliation or kind in _CLEARED_BY_RECONCILIATION
+        if reconciled or kind in _CLEARED_BY_FINISHING:
             return await runs.finished_since(sync.id, alert.since, without=kind, reconciled=reconciled)
         if kind is AlertKind.NO_PROGRESS:
             finished = await runs.finished_since(sync.id, alert.since)

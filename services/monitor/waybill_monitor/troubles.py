@@ -60,7 +60,17 @@ def failed(run: Run, now: datetime) -> Alert:
     assert run.failure is not None
     kind = AlertKind(run.failure) if run.failure in _OWN_KIND else AlertKind.RUN_FAILED
     happened, to_do = describe(run.failure, run.detail), CATALOGUE[run.failure].what_to_do
-    return _about_run(kind, run, happened, to_do, now, run.failure)
+    alert = _about_run(kind, run, happened, to_do, now, run.failure)
+    if kind is not AlertKind.RUN_FAILED or run.mode is not Mode.FULL:
+        return alert
+    first = "Wait until the other system answers again." if alert.outage else to_do
+    own = {
+        "key": f"{alert.key} full",  # or an alert of an ordinary run would stand in for it
+        "what_to_do": f"{first} This run was of the whole source, so repeat it with --full.",
+        "needs_reconciliation": True,
+        "outage": False,  # it does not end with the outage
+    }
+    return alert.model_copy(update=own)
 
 
 def paused(sync: Sync, pause: Pause, run_id: str, now: datetime) -> Alert:

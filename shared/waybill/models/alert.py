@@ -51,6 +51,8 @@ class Alert(Document):
     """Names the trouble. A unique index allows one open alert for each."""
     outage: bool = False
     """Whether the trouble is a vendor's, and passes with nobody's help."""
+    needs_reconciliation: bool = False
+    """A run of the whole source failed, and a run of the changes does not make up for it."""
     since: datetime
     """Only what began at or after this can show that the trouble is over."""
     open: bool = True
