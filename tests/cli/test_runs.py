@@ -41,6 +41,25 @@ async def test_a_partial_run_exits_1_and_its_record_can_be_traced(waybill, conne
     assert "Timeline" in (await waybill(f"run show {entry}")).out
     await waybill(f"dlq discard {entry}")
     assert await waybill.json("dlq list") == []
+    gone = await waybill(f"dlq show {entry}")
+    assert ("discarded" in gone.out, "replay" in gone.err) == (True, False)
+
+
+async def test_an_entry_whose_replay_was_partial_no_longer_blames_the_token(waybill, connections, shop, crm):
+    crm.refused.add(min(shop.consenting()))
+    await waybill.publish(connections, news=CONTACTS)
+    fault = shop.fault("error", on="any", status=401)
+    run = await waybill.json("sync run news --wait", status=1)
+    fault.clear()
+    assert (await waybill.json(f"dlq replay {run['id']} --wait", status=1))["status"] == "partial"
+
+    async def reviewed():
+        return (await waybill.json("dlq list"))[0]["replay_id"]
+
+    await until(reviewed)
+    for command in ("dlq list", f"dlq show {run['id']}"):
+        shown = (await waybill(command)).out
+        assert ("refused 1 of 12 records" in shown, "our access" in shown) == (True, False)
 
 
 async def test_waiting_tells_of_a_retry_and_ctrl_c_leaves_the_run_alone(waybill, connections, shop):

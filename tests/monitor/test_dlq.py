@@ -8,7 +8,7 @@ from waybill.dlq import ReplayRefusedError
 from waybill.failures import Failure
 from waybill.leases import connect_redis
 from waybill.models.dlq import DeadLetter, Selection
-from waybill.models.run import Mode, Trigger
+from waybill.models.run import Mode, Run, Status, Trigger
 from waybill.models.sync import Pause
 from waybill_monitor.purge import purge_retired
 from waybill_monitor.replays import REPLAYS_PER_SECOND, Replays
@@ -102,6 +102,22 @@ async def test_a_replay_that_parks_a_record_keeps_its_entry_for_good(world):
         await world.dlq.replay(entry, "owner")
 
 
+async def test_after_a_partial_replay_an_entry_tells_of_its_parked_records_and_goes_with_them(world):
+    sync = await world.sync()
+    original = await world.ran(sync, Failure.CONNECTION_UNAUTHORIZED)
+    retry = await world.dlq.replay(await world.dlq.get(original.id, "acme"), "owner")
+    await world.receipt(sync, "7", original.id, retry.id)
+    await world.end(retry, written=9, failed=1)
+    await world.review()
+
+    (entry,) = (await world.dlq.page(Selection(failure=Failure.CONNECTION_UNAUTHORIZED))).items
+    assert entry.what_happened == "Replayed. The destination refused 1 of 10 records."
+    assert (entry.replay_id, entry.failed, "secret" in entry.what_to_do) == (retry.id, 1, False)
+    await world.receipt(sync, "7")
+    await world.ran(sync, written=1)
+    assert await ids(world) == []
+
+
 async def test_a_sync_that_is_not_active_is_not_replayed(world):
     sync = await world.sync()
     entry = await parking(world, sync, "1")
@@ -162,6 +178,44 @@ async def test_a_bulk_replay_is_paced_over_all_monitors_and_one_at_a_time_for_ea
     assert len(replayed) == len({run.replays for run in replayed}) == 10
     entries = (await world.dlq.page(EVERYTHING)).items
     assert [entry.sync for entry in entries if entry.state == "replay_requested"] == ["s5", "s5"]
+
+
+async def test_bulk_actions_reach_each_of_hundreds_of_entries_once(world):
+    runs, namespace, now = world.store.runs, world.settings.namespace, clock.now()
+    syncs = await asyncio.gather(*(world.sync(name=f"s{number}") for number in range(60)))
+    # All end in one instant, as in an outage, so that only ids order the pages.
+    ended = {
+        "status": Status.FAILED,
+        "open": False,
+        "ended_at": now,
+        "dlq": "listed",
+        "expires_at": now + DAY,
+    }
+    failures = [Failure.PROVIDER_UNAVAILABLE] * 2 + [Failure.NODE_FAILED] * 4
+    entries = [
+        Run.of(sync, Trigger.SCHEDULE, now, failure=one, **ended) for sync in syncs for one in failures
+    ]
+    await asyncio.gather(*map(runs.add, entries))
+    outage, broken = Selection(failure=failures[0]), Selection(failure=failures[-1])
+    # More than are drawn at once, so they could crowd out the others.
+    await asyncio.gather(*(world.change(sync, pause=Pause(at=now, by="owner")) for sync in syncs[30:]))
+
+    assert await world.dlq.replay_all(outage, "owner") == 120
+    replayed = []
+    async with connect_redis(world.settings) as redis, asyncio.timeout(300):
+        replays = Replays(world.store, world.dlq, redis, namespace)
+        while len(replayed) < 60:
+            await redis.delete(f"{namespace}:replay-turn")
+            await replays.start_some()
+            started = filter(None, await asyncio.gather(*(runs.open_of(sync.id) for sync in syncs)))
+            replayed += await asyncio.gather(*map(world.end, started))
+    assert sorted(run.replays for run in replayed) == sorted(
+        entry.id for entry in entries[:180] if entry.failure is outage.failure
+    )
+    assert await world.dlq.discard_all(broken) == 240
+    left = (await world.dlq.page(EVERYTHING, limit=500)).items
+    assert {entry.failure for entry in left} == {outage.failure}
+    assert sum(entry.state == "replay_requested" for entry in left) == 60
 
 
 async def test_receipts_are_purged_only_a_week_after_their_ledger_was_retired(world):

@@ -36,18 +36,23 @@ class Entry(Document):
     state: EntryState
     at: datetime
     failure: Failure | None = None
+    """That of the first run, by which the entry is selected."""
     failed: int = 0
-    """Records that the run parked. Some may have landed since."""
+    """Records that the run or its replay parked. Some may have landed since."""
+    replay_id: str | None = None
+    """The retry that the two sentences and `failed` tell of, if not the first run."""
     what_happened: str
     what_to_do: str
 
     @classmethod
-    def of_run(cls, run: Run) -> Self:
+    def of_run(cls, run: Run, replay: Run | None = None) -> Self:
+        """`replay` is the retry that last parked its records, and so knows better what is wrong."""
         assert run.dlq is not None
-        if run.failure:
-            happened, to_do = describe(run.failure, run.detail), CATALOGUE[run.failure].what_to_do
+        last = replay or run
+        if last.failure:
+            happened, to_do = describe(last.failure, last.detail), CATALOGUE[last.failure].what_to_do
         else:
-            happened = f"The destination refused {run.counts.failed:,} of {run.counts.read:,} records."
+            happened = f"The destination refused {last.counts.failed:,} of {last.counts.read:,} records."
             to_do = "Mend the parked records in the source, or fix the cause and replay the entry."
         return cls(
             id=run.id,
@@ -58,8 +63,9 @@ class Entry(Document):
             state=run.dlq,
             at=run.ended_at or run.created_at,
             failure=run.failure,
-            failed=run.counts.failed,
-            what_happened=happened,
+            failed=last.counts.failed,
+            replay_id=replay.id if replay else None,
+            what_happened=f"Replayed. {happened}" if replay else happened,
             what_to_do=to_do,
         )
 

@@ -66,16 +66,20 @@ def show_entry(client: Client, args: Args) -> Reply:
     waybill dlq show 3f9a1c0b7d2e4f6a8b10
     """
     entry = client.get("dlq", args.id)
+    listed = entry["state"] in ("listed", "replay_requested")
+    cause = None if entry["replay_id"] else entry["failure"]
     head = facts(
         ("Entry", entry["id"]),
         ("Sync", entry["sync"]),
         ("Since", show.moment(entry["at"])),
-        ("What", None if entry["failure"] else entry["what_happened"]),
-        ("What to do", None if entry["failure"] else entry["what_to_do"]),
+        ("Left the list", None if listed else entry["state"]),
+        ("Last replay", entry["replay_id"]),
+        ("What", None if cause else entry["what_happened"]),
+        ("What to do", None if cause else entry["what_to_do"]),
         ("Records", entry["counts"] and show.counts(entry["counts"])),
     )
-    lines = [*head, *show.failure(entry["failure"], entry["run_id"]), *show.parked(entry)]
-    return Reply(entry, lines, f"Once the cause is fixed: waybill dlq replay {entry['id']} --wait")
+    lines = [*head, *show.failure(cause, entry["run_id"]), *show.parked(entry)]
+    return Reply(entry, lines, f"Once the cause is fixed: waybill dlq replay {entry['id']} --wait" * listed)
 
 
 @commands.client("dlq replay", *_CHOICE, WAIT)

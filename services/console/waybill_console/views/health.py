@@ -24,13 +24,18 @@ class DlqEntry(View):
     what_happened: str
     what_to_do: str
     failure: FailureView | None
+    """Its name stays that of the first run, by which filters find the entry."""
     failed: int
-    """Records that the run parked. Some may have landed since."""
+    """Records that the run or its replay parked. Some may have landed since."""
+    replay_id: str | None
+    """The retry that last parked its records. The sentences and counts are then that run's."""
 
     @classmethod
     def of(cls, entry: Entry) -> Self:
         failure = FailureView.of(entry.failure, "")
-        failure = failure and failure.model_copy(update={"what_happened": entry.what_happened})
+        failure = failure and failure.model_copy(
+            update=entry.model_dump(include={"what_happened", "what_to_do"})
+        )
         return cls.model_validate(dict(entry) | {"failure": failure})
 
 
