@@ -1,5 +1,7 @@
 """Starting and watching runs, and getting from a failed one to an empty DLQ."""
 
+import asyncio
+import re
 import signal
 
 from tests.cli.shell import CONTACTS, finished, said
@@ -107,3 +109,19 @@ async def test_scripts_find_each_value_under_its_name(waybill, connections, shop
     assert (entry["id"], entry["sync"], entry["run_id"]) == (run["id"], "news", run["id"])
     (alert,) = await until(lambda: waybill.json("alert list"))
     assert (alert["kind"], alert["workspace"], alert["sync"]) == ("run_failed", run["workspace"], "news")
+
+
+async def test_status_sums_up_many_alerts_and_leads_to_their_list(waybill, connections, shop):
+    await waybill.publish(connections, **dict.fromkeys("abc", CONTACTS | {"limits": {"pause_after": 1}}))
+    shop.fault("error", on="any", status=401)
+    await asyncio.gather(*(waybill(f"sync run {name} --wait", status=1) for name in "abc"))
+
+    async def all_alerted():
+        return len(await waybill.json("alert list")) == 6
+
+    await until(all_alerted)
+    status = await waybill("status")
+    assert re.search(r"connection_unauthorized +3 .*needs a person", status.out)
+    assert ("Paused" in status.out, "Failing" in status.out) == (True, False)
+    assert len(await waybill.json(status.err.partition("Start with: waybill ")[2])) == 6
+    assert [one["sync"] for one in await waybill.json("alert list --sync b --cause sync_paused")] == ["b"]

@@ -74,6 +74,7 @@ async def test_the_status_of_all_workspaces_suggests_a_command_that_finds_its_sy
     await waybill("sync pause a")
     everywhere = waybill.having(WAYBILL_WORKSPACE="*")
     await everywhere((await everywhere("status")).err.partition("Start with: waybill ")[2])
+    assert "a  By admin." in (await waybill("status")).out
 
 
 async def test_a_list_has_every_page_unless_it_is_limited(waybill, connections, monkeypatch):
@@ -141,3 +142,4 @@ async def test_a_test_alert_reaches_the_channel(waybill):
     assert "team" in (await waybill("channel list")).out
     await waybill("channel remove team")
     assert await waybill.json("channel list") == []
+    assert "--platform" in (await waybill("channel test team", status=1)).err

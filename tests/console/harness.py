@@ -126,9 +126,10 @@ class Client:
         run = await self.store.runs.get((await self.post("/syncs/newsletter/run"))["id"])
         return await self.store.runs.end_if_unchanged(run, status, clock.now(), failure, detail, **changes)
 
-    async def alert(self, kind):
+    async def alert(self, kind, **fields):
         id, now = secrets.token_hex(10), clock.now()
         about = {"workspace": self.name, "sync": "newsletter", "what_happened": "x", "what_to_do": "y"}
+        about |= fields
         await self.store.alerts.add(Alert(id=id, kind=kind, key=id, since=now, opened_at=now, **about))
         return id
 

@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from tests.console.visitor import Visitor
 from waybill import clock
 from waybill.failures import Failure
 from waybill.models.receipt import Outcome, Receipt
@@ -85,6 +86,29 @@ async def test_the_overview_shows_what_is_stuck(live):
     assert overview["oldest_wait_seconds"] > 0
     [alert] = await live.get("/alerts")
     assert await live.get("/alerts", after=alert["id"]) == []
+
+
+async def test_an_outage_hides_no_other_trouble_and_each_sync_is_counted_once(live):
+    await live.alert("run_failed", failure="connection_unauthorized", what_happened="The token is revoked.")
+    await live.alert("sync_stale")
+    down = {"failure": "provider_unavailable", "outage": True}
+    await asyncio.gather(*(live.alert("run_failed", sync=f"s{n}", **down) for n in range(600)))
+    await asyncio.gather(*(live.alert("sync_paused", sync=f"s{n}", **down) for n in range(590)))
+
+    overview = await live.get("/overview")
+    assert (overview["failing_count"], overview["stale_count"], overview["open_alerts"]) == (11, 0, 1192)
+    assert [(one["name"], one["syncs"], one["outage"]) for one in overview["causes"]] == [
+        ("connection_unauthorized", 1, False),
+        ("sync_stale", 1, False),
+        ("provider_unavailable", 600, True),
+    ]
+    for cause, kind in (("connection_unauthorized", "run_failed"), ("sync_stale", "sync_stale")):
+        assert [one["kind"] for one in await live.get("/alerts", cause=cause)] == [kind]
+    await live.refused(422, "GET", "/alerts", cause="misspelt")
+    admin = await Visitor.signed_in(live)
+    page, link = (await admin.get(admin.home)).text, f"{admin.home}/alerts?cause=connection_unauthorized"
+    assert all(text in page for text in (link, "600 syncs", "The token is revoked."))
+    assert "The token is revoked." in (await admin.get(link)).text
 
 
 @pytest.mark.parametrize(("outcome", "status"), [("delivered", 200), ("failed", 409)])

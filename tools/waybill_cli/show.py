@@ -36,6 +36,10 @@ def some(names: list[str]) -> str:
     return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
 
 
+def first_of(shown: int, total: int) -> str:
+    return f" (the first {shown} of {total:,})" if total > shown else ""
+
+
 def value(item: object) -> str:
     return item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
 
@@ -96,9 +100,21 @@ def failure(cause: Json | None, run_id: str | None = None) -> Iterator[Line]:
         )
 
 
+def alerts(found: Iterable[Json]) -> Iterator[Line]:
+    for alert in found:
+        over = f", over {when(alert['resolved_at'])}" if alert["resolved_at"] else ""
+        subject = name(alert, "*", "sync") or "the platform"
+        yield [
+            Styled(alert["kind"], GREEN if over else RED),
+            f"  {subject}, {when(alert['opened_at'])}{over}",
+        ]
+        yield f"  {alert['what_happened']}"
+        yield f"  {alert['what_to_do']}" + (f" (run {alert['run_id']})" if alert["run_id"] else "")
+
+
 def parked(holder: Json) -> Iterator[Line]:
     records, total = holder["parked"], holder["parked_count"]
-    title = "Parked records" + (f" (the first {len(records)} of {total:,})" if total > len(records) else "")
+    title = "Parked records" + first_of(len(records), total)
     return section(
         title, table(["record", "parked because"], ([one["id"], one["reason"]] for one in records))
     )

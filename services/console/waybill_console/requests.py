@@ -7,6 +7,7 @@ from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field, StringCon
 
 from waybill.clock import Duration
 from waybill.failures import Failure
+from waybill.models.alert import AlertKind
 from waybill.models.base import Name, Strict
 from waybill.models.sync import SyncState
 from waybill_console.roles import Role
@@ -127,6 +128,8 @@ class DlqBulk(DlqFilter):
 
 class AlertQuery(Page):
     sync: Name | None = None
+    cause: Failure | AlertKind | None = None
+    """Only alerts with this failure, or of this kind."""
     resolved: bool = False
     """Include alerts that are over."""
 

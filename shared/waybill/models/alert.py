@@ -73,6 +73,17 @@ class Alert(Document):
         return f"/w/{self.workspace}/syncs/{self.sync}" if self.sync else f"/w/{self.workspace}"
 
 
+class Cause(Model):
+    """The open alerts that have one failure or, lacking one, one kind."""
+
+    name: Failure | AlertKind
+    syncs: int
+    """How many it affects. An alert about a whole workspace counts as one."""
+    outage: bool
+    """Whether it passes with nobody's help."""
+    since: datetime
+
+
 _Mailbox = Annotated[
     str, StringConstraints(pattern=r"^[A-Za-z0-9.!#$%&'*+/^_`{|}~-]{1,64}@[A-Za-z0-9.-]{1,253}$")
 ]

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from waybill.batching import Batcher
 from waybill.clock import DAY
-from waybill.models.alert import Alert, AlertKind
+from waybill.failures import Failure
+from waybill.models.alert import Alert, AlertKind, Cause
 from waybill.store.mongo import Database, Doc, Table, expiry_index, index
 from waybill.store.paging import Page, Position, following, newest_first, page
 
@@ -51,12 +52,14 @@ class Alerts(Table[Alert]):
         workspace: str | None,
         *,
         sync: str | None = None,
+        cause: Failure | AlertKind | None = None,
         resolved: bool = False,
         after: Position | None = None,
         limit: int = 50,
     ) -> Page[Alert]:
         """Newest first. No workspace means all of them; `resolved` adds those whose trouble is over."""
-        query = following(_selected(workspace, sync, resolved), "opened_at", after)
+        caused = {"$expr": {"$in": [cause, ["$failure", "$kind"]]}} if cause else {}
+        query = following(_selected(workspace, sync, resolved) | caused, "opened_at", after)
         found = await self._find(query, sort=newest_first("opened_at"), limit=limit + 1)
         return page(found, limit, lambda alert: alert.opened_at)
 
@@ -66,6 +69,35 @@ class Alerts(Table[Alert]):
     async def count_open_by_kind(self) -> dict[str, int]:
         pipeline: list[Doc] = [{"$match": {"open": True}}, {"$sortByCount": "$kind"}]
         return {group["_id"]: group["count"] for group in await self._documents.aggregate(pipeline)}
+
+    async def causes(self, workspace: str | None) -> list[Cause]:
+        """Those that need a person first, and then the widest."""
+        facts = {"outage": {"$min": "$outage"}, "since": {"$min": "$since"}}
+        subject = {"name": {"$ifNull": ["$failure", "$kind"]}, "workspace": "$workspace", "sync": "$sync"}
+        pipeline: list[Doc] = [
+            {"$match": _selected(workspace, None, resolved=False)},
+            {"$group": {"_id": subject, **facts, "since": {"$min": "$opened_at"}}},
+            {"$group": {"_id": "$_id.name", **facts, "syncs": {"$sum": 1}}},
+            {"$sort": {"outage": 1, "syncs": -1, "_id": 1}},
+        ]
+        return [Cause(name=group.pop("_id"), **group) for group in await self._documents.aggregate(pipeline)]
+
+    async def worst(
+        self, workspace: str | None, kinds: Sequence[AlertKind], limit: int
+    ) -> dict[AlertKind, tuple[int, list[str]]]:
+        """Puts each sync under the first of `kinds` that is open for it.
+
+        Gives for each kind how many syncs it has, and the ids of the alerts of the first few.
+        """
+        ranked = {"rank": {"$indexOfArray": [list(kinds), "$kind"]}, "id": "$_id"}
+        first = {"$topN": {"n": limit, "sortBy": {"_id": 1}, "output": "$worst.id"}}
+        pipeline: list[Doc] = [
+            {"$match": {**_selected(workspace, None, resolved=False), "kind": {"$in": list(kinds)}}},
+            {"$group": {"_id": {"workspace": "$workspace", "sync": "$sync"}, "worst": {"$min": ranked}}},
+            {"$group": {"_id": "$worst.rank", "count": {"$sum": 1}, "ids": first}},
+        ]
+        groups = await self._documents.aggregate(pipeline)
+        return {kinds[group["_id"]]: (group["count"], group["ids"]) for group in groups}
 
     async def any_open(self, workspace: str, kind: AlertKind) -> bool:
         query = {"workspace": workspace, "open": True, "kind": kind}

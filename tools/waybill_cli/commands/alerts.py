@@ -1,5 +1,6 @@
 """What needs a person, and where they are told."""
 
+import shlex
 from collections.abc import Iterator
 
 from waybill_cli import show
@@ -8,10 +9,11 @@ from waybill_cli.commands.common import DRY_RUN, LIMIT, SETTINGS, done, listing,
 from waybill_cli.errors import CommandError
 from waybill_cli.grammar import Args, Argument, Commands, Reply, flag
 from waybill_cli.show import Json
-from waybill_cli.terminal import GREEN, RED, Line, Span, Styled, columns, facts
+from waybill_cli.terminal import Line, Span, columns, facts, table
 
 commands = Commands()
 
+_ALERTS_SHOWN = 5
 _CHANNEL = Argument("name", "the channel", metavar="NAME")
 _PLATFORM = flag("--platform", "the platform team's, which hear of every workspace")
 
@@ -26,15 +28,26 @@ def status(client: Client, args: Args) -> Reply:
     return Reply(overview, _overview(overview, client), _first_aid(overview, client))
 
 
-@commands.client("alert list", flag("--resolved", "include alerts that are over"), LIMIT)
+@commands.client(
+    "alert list",
+    Argument("--sync", "only this sync's alerts", metavar="NAME"),
+    Argument("--cause", "only alerts with this failure, or of this kind", metavar="NAME"),
+    flag("--resolved", "include alerts that are over"),
+    LIMIT,
+)
 def list_alerts(client: Client, args: Args) -> Reply:
     """List open alerts, each with what to do.
 
     waybill alert list
+    waybill alert list --cause connection_unauthorized --workspace '*'
     """
-    alerts = client.pages("alerts", limit=args.limit, resolved=args.resolved)
+    alerts = client.pages(
+        "alerts", limit=args.limit, sync=args.sync, cause=args.cause, resolved=args.resolved
+    )
     empty = "No open alerts. See where new ones go with: waybill channel list"
-    return Reply(alerts, _alerts(alerts), "" if alerts else empty)
+    if args.sync or args.cause:
+        empty = "No alert matches. See them all with: waybill alert list"
+    return Reply(alerts, show.alerts(alerts), "" if alerts else empty)
 
 
 @commands.client("channel list", _PLATFORM, LIMIT)
@@ -45,7 +58,10 @@ def list_channels(client: Client, args: Args) -> Reply:
     """
     channels = client.pages("channels", limit=args.limit, platform=args.platform)
     rows = ([show.name(one, client.workspace), one["type"], one["target"], one["error"]] for one in channels)
-    empty = "No channels, so no alert is sent. See how to add one with: waybill channel add --help"
+    nobody = (
+        "The platform team has no channel." if args.platform else "This workspace has no channel of its own."
+    )
+    empty = f"{nobody} See how to add one with: waybill channel add --help"
     return listing(channels, ["name", "type", "reaches", "last error"], rows, empty)
 
 
@@ -95,22 +111,15 @@ def remove_channel(client: Client, args: Args) -> Reply:
     return would(f"Would stop sending alerts to {args.name}.")
 
 
-def _alerts(alerts: list[Json]) -> Iterator[Line]:
-    for alert in alerts:
-        over = f", over {show.when(alert['resolved_at'])}" if alert["resolved_at"] else ""
-        subject = show.name(alert, "*", "sync") or "the platform"
-        yield [
-            Styled(alert["kind"], GREEN if over else RED),
-            f"  {subject}, {show.when(alert['opened_at'])}{over}",
-        ]
-        yield f"  {alert['what_happened']}"
-        yield f"  {alert['what_to_do']}" + (f" (run {alert['run_id']})" if alert["run_id"] else "")
-
-
 def _overview(overview: Json, client: Client) -> Iterator[Line]:
     def row(sync: Json) -> list[Span]:
-        cause = (sync["pause"] or {}).get("failure") or (sync["last_run"] or {}).get("failure")
-        return [show.name(sync, client.workspace), cause["what_happened"] if cause else ""]
+        pause = sync["pause"]
+        cause = sync.get("alert") or (None if pause["by"] else pause["failure"])
+        return [show.name(sync, client.workspace), cause["what_happened"] if cause else f"By {pause['by']}."]
+
+    def cause_row(cause: Json) -> list[Span]:
+        outlook = "passes by itself" if cause["outage"] else "needs a person"
+        return [cause["name"], f"{cause['syncs']:,}", show.when(cause["since"]), outlook]
 
     runners, oldest = overview["runners"], overview["oldest_wait_seconds"]
     states = ", ".join(f"{number:,} {state}" for state, number in overview["syncs"].items() if number)
@@ -123,14 +132,23 @@ def _overview(overview: Json, client: Client) -> Iterator[Line]:
         ),
         ("Open alerts", f"{overview['open_alerts']:,}"),
     )
-    for part in ("paused", "failing", "stale"):
-        yield from show.section(part.capitalize(), columns([row(sync) for sync in overview[part]]))
-    yield from show.section("Alerts", _alerts(overview["alerts"]))
+    totals = overview["syncs"]["paused"], overview["failing_count"], overview["stale_count"]
+    for part, total in zip(("paused", "failing", "stale"), totals, strict=True):
+        rows = [row(sync) for sync in overview[part]]
+        yield from show.section(part.capitalize() + show.first_of(len(rows), total), columns(rows))
+    if overview["open_alerts"] > _ALERTS_SHOWN:
+        causes = table(["cause", "syncs", "since", ""], map(cause_row, overview["causes"]))
+        yield from show.section("Alerts", causes)
+    else:
+        yield from show.section("Alerts", show.alerts(overview["alerts"]))
 
 
 def _first_aid(overview: Json, client: Client) -> str:
     if overview["runners"] == 0:
         return "No runner is present, so nothing runs. Start one with: waybill serve runner"
+    if overview["open_alerts"] > _ALERTS_SHOWN and overview["causes"]:
+        where = f" -w {shlex.quote(client.workspace)}" if client.workspace else ""
+        return f"Start with: waybill{where} alert list --cause {overview['causes'][0]['name']} --limit 10"
     if stuck := overview["paused"] + overview["failing"] + overview["stale"]:
         where = f" -w {stuck[0]['workspace']}" if client.workspace == "*" else ""
         return f"Start with: waybill{where} sync show {stuck[0]['name']}"

@@ -33,9 +33,7 @@ class AlertOperations(Operations):
             if last is None or not caller.sees(last.workspace):
                 raise not_found(f"alert {request.after}", "waybill alert list")
             after = (last.opened_at, last.id)
-        page = await alerts.page(
-            caller.scope, sync=request.sync, resolved=request.resolved, after=after, limit=request.limit
-        )
+        page = await alerts.page(caller.scope, after=after, **request.model_dump(exclude={"after"}))
         return [AlertView.of(alert) for alert in page.items]
 
     @needs(Role.ADMIN)
@@ -58,7 +56,7 @@ class AlertOperations(Operations):
         """Removes an alert channel."""
         owner = owner_of(caller, request)
         if not await self._store.channels.remove(owner, name):
-            raise _no_channel(name)
+            raise _no_channel(name, request)
         await self._audit.record(owner, caller.id, "channel.remove", name, "")
         return Done(message=f"Removed {name}.")
 
@@ -67,7 +65,7 @@ class AlertOperations(Operations):
         """Has the monitor send a test alert, and waits up to 45 seconds for the outcome."""
         channels, owner, began = self._store.channels, owner_of(caller, request), clock.now()
         if not await channels.request_test(owner, name, began):
-            raise _no_channel(name)
+            raise _no_channel(name, request)
         await self._audit.record(owner, caller.id, "channel.test", name, "")
         while clock.now() - began < _TEST_PATIENCE:
             await asyncio.sleep(_POLL_SECONDS)
@@ -88,5 +86,7 @@ def _view(channel: Channel) -> ChannelView:
     return ChannelView.model_validate(dict(channel))
 
 
-def _no_channel(name: str) -> Refusal:
-    return not_found(f"alert channel {name}", "waybill channel list")
+def _no_channel(name: str, request: Owner) -> Refusal:
+    if request.platform:
+        return not_found(f"alert channel {name} of the platform team", "waybill channel list --platform")
+    return not_found(f"alert channel {name} in this workspace", "waybill channel list [--platform]")

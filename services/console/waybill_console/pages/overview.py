@@ -7,7 +7,6 @@ from aiohttp import web
 from waybill_console.pages.display import home_of
 from waybill_console.pages.visit import PAGE_SIZE, Visit
 from waybill_console.requests import AlertQuery, SyncQuery
-from waybill_console.views.syncs import SyncView
 
 _SYNCS_SHOWN = 10
 
@@ -21,15 +20,7 @@ async def show(visit: Visit) -> web.Response:
         visit.console.overview(visit.caller),
         visit.console.list_syncs(visit.caller, SyncQuery(limit=_SYNCS_SHOWN)),
     )
-    # A sync is listed once, under its worst trouble.
-    troubled: dict[str, tuple[str, SyncView]] = {}
-    for trouble, listed in (
-        ("paused", overview.paused),
-        ("failing", overview.failing),
-        ("stale", overview.stale),
-    ):
-        troubled |= {sync.id: (trouble, sync) for sync in listed if sync.id not in troubled}
-    return visit.render("overview", overview=overview, troubled=list(troubled.values()), syncs=syncs)
+    return visit.render("overview", overview=overview, syncs=syncs)
 
 
 async def alerts(visit: Visit) -> web.Response:

@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import Literal, Self
 
-from waybill.models.alert import Alert, AlertKind
+from waybill.failures import Failure
+from waybill.models.alert import Alert, AlertKind, Cause
 from waybill.models.dlq import Entry
 from waybill.models.run import Counts, EntryState
 from waybill.models.sync import SyncState
@@ -65,6 +66,7 @@ class AlertView(View):
     workspace: str | None
     sync: str | None
     run_id: str | None
+    failure: Failure | None
     what_happened: str
     what_to_do: str
     opened_at: datetime
@@ -88,13 +90,24 @@ class ChannelView(View):
     created_at: datetime
 
 
+class AlertedSync(SyncView):
+    alert: AlertView
+    """The gravest that is open."""
+
+
 class Overview(View):
-    """Each list holds its first 20."""
+    """Each list of syncs or alerts holds its first 20."""
 
     syncs: dict[SyncState, int]
     paused: list[SyncView]
-    failing: list[SyncView]
-    stale: list[SyncView]
+    failing: list[AlertedSync]
+    """Without those that the breaker has paused."""
+    failing_count: int
+    stale: list[AlertedSync]
+    """Without those that are failing."""
+    stale_count: int
+    causes: list[Cause]
+    """Of all open alerts."""
     alerts: list[AlertView]
     open_alerts: int
     queued: int
