@@ -125,3 +125,15 @@ async def test_status_sums_up_many_alerts_and_leads_to_their_list(waybill, conne
     assert ("Paused" in status.out, "Failing" in status.out) == (True, False)
     assert len(await waybill.json(status.err.partition("Start with: waybill ")[2])) == 6
     assert [one["sync"] for one in await waybill.json("alert list --sync b --cause sync_paused")] == ["b"]
+
+
+async def test_accepting_the_gap_of_a_paused_sync_suggests_no_run_that_is_refused(waybill, connections, shop):
+    await waybill.publish(connections, news=CONTACTS | {"limits": {"attempts": 1, "pause_after": 1}})
+    shop.fault("silent_list", on="customers.list")
+    await waybill("sync run news --wait", status=1)
+    await until(lambda: waybill.json("alert list --cause sync_paused"))
+    await until(lambda: waybill.json("alert list --cause source_unreadable"))
+
+    assert "source_unreadable  " in (await waybill("sync show news")).out.partition("Alerts")[2]
+    hint = (await waybill("sync accept-gap news")).err
+    assert ("sync preview news" in hint, "sync run" in hint) == (True, False)

@@ -180,6 +180,23 @@ async def test_a_sync_page_offers_the_remedy_for_each_trouble(live):
     assert "No syncs yet" in await press(f"{path}/delete")
 
 
+async def test_a_sync_that_an_outage_paused_asks_for_no_fix_and_admits_that_opt_outs_wait(live):
+    admin, sync, now = await Visitor.signed_in(live), await live.stored(), clock.now()
+    pause = Pause(at=now, failure=Failure.PROVIDER_UNAVAILABLE, probe_at=now + clock.HOUR)
+    await live.store.syncs.save_if_unchanged(sync.changed(now, pause=pause))
+    step, opt_outs = (await live.get("/syncs/newsletter"))["notes"]
+    assert ("resumes by itself" in step, "Fix" in step, "still carried" in opt_outs) == (True, False, True)
+
+    await live.alert("withdrawals_waiting")
+    await live.alert("run_failed", failure="node_failed", what_happened="Another trouble.")
+    page = (await admin.get(f"{admin.home}/syncs/newsletter")).text
+    assert [text in page for text in ("still carried", "Opt-outs are waiting", "Another trouble.")] == [
+        False,
+        True,
+        True,
+    ]
+
+
 async def test_an_open_run_shows_its_silence_and_its_next_try(live):
     admin, runs, began = await Visitor.signed_in(live), live.store.runs, clock.now()
     run = await runs.get((await live.post("/syncs/newsletter/run"))["id"])

@@ -47,12 +47,12 @@ def list_syncs(client: Client, args: Args) -> Reply:
 
 @commands.client("sync show", SYNC)
 def show_sync(client: Client, args: Args) -> Reply:
-    """Show a sync's state, rule, publication and cursors.
+    """Show a sync's state, alerts, rule, publication and cursors.
 
     waybill sync show newsletter
     """
     sync = client.get("syncs", args.name)
-    return Reply(sync, _detail(sync), "\n".join(sync["notes"]))
+    return Reply(sync, _detail(sync, client.pages("alerts", sync=args.name)), "\n".join(sync["notes"]))
 
 
 @commands.client(
@@ -134,9 +134,8 @@ def accept_gap(client: Client, args: Args) -> Reply:
     waybill sync accept-gap newsletter --dry-run
     """
     if not args.dry_run:
-        return done(
-            client.post("syncs", args.name, "accept-gap"), f"Run it now: waybill sync run {args.name}"
-        )
+        sync = client.post("syncs", args.name, "accept-gap")
+        return done(sync, "\n".join(sync["notes"]) or f"Run it now: waybill sync run {args.name}")
     gaps = [cursor["gap"] for cursor in client.get("syncs", args.name)["cursors"] if cursor["gap"]]
     what = f"a gap where {'; '.join(map(_gap, gaps))}" if gaps else "nothing, since no cursor has a gap"
     return would(f"Would accept {what}.", gaps=gaps)
@@ -173,7 +172,7 @@ def _pause_or_resume(client: Client, args: Args, verb: str, applies: bulk.Test) 
     return bulk.change(client, verb, "names", names, args.dry_run)
 
 
-def _detail(sync: Json) -> Iterator[Line]:
+def _detail(sync: Json, alerts: list[Json]) -> Iterator[Line]:
     rule, run = sync["rule"], sync["last_run"]
     pause, approval, publication = sync["pause"], sync["approval"], sync["publication"]
     yield [show.heading(sync["name"]), " is ", show.state(sync["state"])]
@@ -186,9 +185,10 @@ def _detail(sync: Json) -> Iterator[Line]:
         ("Published", publication and _signed(publication)),
         ("Approval asked", approval and _signed(approval)),
         ("Paused", pause and f"{show.when(pause['at'])} by {pause['by'] or 'the breaker'}"),
-        ("Tried again", pause and show.moment(pause["probe_at"])),
+        ("Next try due", pause and show.moment(pause["probe_at"])),
     )
     yield from show.failure((pause and pause["failure"]) or (run and run["failure"]), run and run["id"])
+    yield from show.section("Alerts", show.alerts(one for one in alerts if one["kind"] != "sync_paused"))
     for part in ("mapping", "filter", "limits"):
         pairs = ((key, _setting(value)) for key, value in (rule[part] or {}).items())
         yield from show.section(part.capitalize(), facts(*pairs))

@@ -139,8 +139,10 @@ class SyncOperations(Operations):
         return SyncView.of(sync, RunView.of(run, clock.now()) if run else None)
 
     async def _detail(self, sync: Sync) -> SyncDetail:
-        view, cursors = await asyncio.gather(self._view(sync), self._cursors(sync))
-        return SyncDetail.around(view, sync, cursors)
+        view, cursors, alerts = await asyncio.gather(
+            self._view(sync), self._cursors(sync), self._store.alerts.open_about((sync.workspace, sync.name))
+        )
+        return SyncDetail.around(view, sync, cursors, alerts)
 
     async def _cursors(self, sync: Sync) -> dict[CursorName, Cursor]:
         if not (sync.publication and (progress := await self._store.progress.get(sync.id))):

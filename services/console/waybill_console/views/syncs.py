@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal, Self
 
+from waybill.models.alert import Alert, AlertKind
 from waybill.models.preview import Finding, Sample
 from waybill.models.progress import Cursor, CursorName, Gap
 from waybill.models.receipt import Outcome
@@ -106,14 +107,16 @@ class SyncDetail(SyncView):
     """What a person should know, such as that opt-outs are waiting."""
 
     @classmethod
-    def around(cls, view: SyncView, sync: Sync, cursors: dict[CursorName, Cursor]) -> Self:
+    def around(
+        cls, view: SyncView, sync: Sync, cursors: dict[CursorName, Cursor], alerts: list[Alert]
+    ) -> Self:
         last = sync.publication
         derived = {
             "publication": last and dict(last) | {"digest": last.digest, "current": sync.published},
             "cursors": [
                 dict(one) | {"name": name, "walking": bool(one.walk)} for name, one in cursors.items()
             ],
-            "notes": list(filter(None, [next_step(sync), _opt_outs(sync)])),
+            "notes": list(filter(None, [next_step(sync), _opt_outs(sync, alerts)])),
         }
         return cls.model_validate(dict(sync) | dict(view) | derived)
 
@@ -127,16 +130,20 @@ def next_step(sync: Sync) -> str:
         return f"It is a draft. Publish it with the digest from: {preview}"
     if sync.paused_by_person:
         return f"Resume it with: waybill sync resume {sync.name}"
+    if sync.pause and sync.pause.probe_at:
+        return f"An outage has paused it. It resumes by itself, or at once if you publish it with the digest from: {preview}"
     if sync.pause:
         return f"The breaker has paused it. Fix the cause, then publish it with the digest from: {preview}"
     return ""
 
 
-def _opt_outs(sync: Sync) -> str:
+def _opt_outs(sync: Sync, alerts: list[Alert]) -> str:
     if not (sync.publication and sync.publication.carries_consent) or sync.state is SyncState.ACTIVE:
         return ""
     if sync.paused_by_person:
         return "Opt-outs are waiting: a person's pause stops them too."
+    if any(alert.kind is AlertKind.WITHDRAWALS_WAITING for alert in alerts):
+        return "Opt-outs are waiting: they are still tried, and the last try failed."
     return "Opt-outs are still carried, under the last publication." if sync.next_run_at else ""
 
 
