@@ -137,3 +137,16 @@ async def test_accepting_the_gap_of_a_paused_sync_suggests_no_run_that_is_refuse
     assert "source_unreadable  " in (await waybill("sync show news")).out.partition("Alerts")[2]
     hint = (await waybill("sync accept-gap news")).err
     assert ("sync preview news" in hint, "sync run" in hint) == (True, False)
+
+
+async def test_an_address_finds_its_record_and_is_never_wrongly_called_unsent(waybill, connections, shop):
+    ada = shop.add_customer(email="ada@example.com")
+    await waybill.publish(connections, news=CONTACTS)
+    await waybill("sync run news --wait")
+    trace = await waybill.json("sync trace news Ada@Example.com")
+    assert (trace["record_id"], trace["outcome"], trace["sent"]) == (str(ada.id), "written", True)
+
+    shop.update(ada, consent="UNSUBSCRIBED")
+    await waybill("sync run news --wait")
+    assert "trace their id" in (await waybill("sync trace news ada@example.com", status=1)).err
+    assert (await waybill.json(f"sync trace news {ada.id}"))["outcome"] == "withdrawn"

@@ -87,7 +87,7 @@ class RunRequest(Strict):
 
 class TraceQuery(Strict):
     record_id: Annotated[str, Field(min_length=1, max_length=500)]
-    """The record's id in the source. Of a `gid://` id, the last segment counts."""
+    """The record's id in the source, or a subscribed contact's address. Of a `gid://` id, the end counts."""
 
 
 class BulkNames(Strict):

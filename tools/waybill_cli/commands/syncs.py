@@ -101,11 +101,16 @@ def resume(client: Client, args: Args) -> Reply:
     return _pause_or_resume(client, args, "resume", lambda sync: sync["pause"] and sync["pause"]["by"])
 
 
-@commands.client("sync trace", SYNC, Argument("record_id", "its id in the source", metavar="RECORD_ID"))
+@commands.client(
+    "sync trace",
+    SYNC,
+    Argument("record_id", "its id in the source, or a subscribed contact's address", metavar="RECORD_ID"),
+)
 def trace(client: Client, args: Args) -> Reply:
     """Tell what happened to one record, and why.
 
     waybill sync trace newsletter 7215490564
+    waybill sync trace newsletter ada@example.com
     """
     found = client.get("syncs", args.name, "trace", record_id=args.record_id)
     lines = facts(

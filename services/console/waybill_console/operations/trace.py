@@ -2,8 +2,10 @@
 
 from datetime import UTC, datetime
 
+from waybill.crypto import Vault
 from waybill.models.base import Name
 from waybill.models.receipt import Outcome, Receipt
+from waybill_console.errors import Code, Refusal
 from waybill_console.operations.base import Operations
 from waybill_console.requests import TraceQuery
 from waybill_console.roles import Caller, Role, needs
@@ -19,6 +21,10 @@ _DECISIONS = {
     Outcome.IN_DOUBT: "A write was never confirmed, so a later attempt sends the record's current state",
     Outcome.WITHDRAWAL_FAILED: "Its withdrawal has not been carried yet, and is tried again",
 }
+_UNKNOWN_ADDRESS = (
+    "An address finds only a subscribed contact of this sync, and this one finds none. Someone who opted out "
+    "may still have been sent before. Look the person up in the source, and trace their id."
+)
 
 
 class TraceOperations(Operations):
@@ -29,15 +35,30 @@ class TraceOperations(Operations):
         if id.startswith("gid://"):
             id = id.partition("?")[0].rpartition("/")[2]
         why = "the sync was never published. Preview it and publish it"
-        if sync.publication:
-            vault = await self._store.workspaces.vault(sync.workspace)
-            if found := await self._store.receipts.lookup(vault, sync.publication.ledger(sync.nonce), [id]):
+        if publication := sync.publication:
+            vault, ledger = await self._store.workspaces.vault(sync.workspace), publication.ledger(sync.nonce)
+            found = await self._store.receipts.lookup(vault, ledger, [id])
+            if not found and "@" in id:
+                found = await self._by_address(vault, ledger, publication.destination.account, id.lower())
+            if found:
                 return _trace(name, found[0])
             why = (
                 "no run has met this id. "
                 f"Check the id, or look at every record with: waybill sync run {name} --full"
             )
         return Trace(sync=name, record_id=id, outcome=None, explanation=f"The record was never read: {why}")
+
+    async def _by_address(self, vault: Vault, ledger: str, account: str, address: str) -> list[Receipt]:
+        """Finding none does not show that nothing was sent, so that is a refusal and not an answer."""
+        receipts = self._store.receipts
+        ids = [one.id for one in await receipts.holders(vault, account, address) if one.ledger == ledger]
+        if len(ids) > 1:
+            raise Refusal(
+                Code.CONFLICT, f"Several records have this address. Trace each: {', '.join(sorted(ids)[:20])}"
+            )
+        if found := await receipts.lookup(vault, ledger, ids):
+            return found
+        raise Refusal(Code.NOT_FOUND, _UNKNOWN_ADDRESS)
 
 
 def _trace(sync: str, receipt: Receipt) -> Trace:
