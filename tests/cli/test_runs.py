@@ -22,6 +22,7 @@ async def test_a_failed_run_says_what_to_do_and_its_replay_delivers(waybill, con
     assert failure["name"] in (await waybill(f"dlq show {run['id']}")).out
     assert run["id"] in (await waybill("dlq discard --sync news --since 1h --dry-run")).out
     assert await waybill.json("dlq list --until 1h") == []
+    assert "waybill dlq list" in (await waybill("dlq list --sync other")).err
     (entry,) = await waybill.json("dlq list")
     fault.clear()
     retry = await waybill.json(f"dlq replay {entry['id']} --wait")

@@ -151,6 +151,14 @@ async def test_a_bulk_replay_touches_only_what_its_dry_run_showed(victim):
     assert [entry["state"] for entry in await victim.get("/dlq")] == ["listed", "replay_requested"]
 
 
+async def test_the_dlq_page_counts_all_that_match(live):
+    admin, run = await Visitor.signed_in(live), await live.ended_run(failure=Failure.NODE_FAILED)
+    more = [run.model_copy(update={"id": f"{run.id}{n}", "failure": Failure.LEASE_LOST}) for n in range(120)]
+    await asyncio.gather(*map(live.store.runs.add, more))
+    assert "121 entries" in (await admin.get(f"{admin.home}/dlq")).text
+    assert "1 entry" in (await admin.get(f"{admin.home}/dlq?failure=node_failed")).text
+
+
 async def test_ticked_syncs_are_paused_and_the_next_page_says_so_once(live):
     admin = await Visitor.signed_in(live)
     back = (await admin.post(f"{admin.home}/bulk/pause", {"sync.1": "newsletter"})).location

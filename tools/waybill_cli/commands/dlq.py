@@ -53,7 +53,9 @@ def list_entries(client: Client, args: Args) -> Reply:
     waybill dlq list --failure connection_unauthorized --since 2h
     """
     entries = client.pages("dlq", limit=args.limit, **_filters(args))
-    empty = "No entry matches." if _filters(args) else "The DLQ is empty. Failed and partial runs come here."
+    empty = "The DLQ is empty. Failed and partial runs come here."
+    if _filters(args):
+        empty = "No entry matches. See them all with: waybill dlq list"
     return Reply(
         entries, _table(entries, client), "Look at one with: waybill dlq show ID" if entries else empty
     )
@@ -127,7 +129,10 @@ def _all_but_one(client: Client, args: Args, verb: str) -> Reply | None:
         confirm(f"{verb.capitalize()} {show.count(number, 'entry', 'entries')}?")
     answer = client.post("bulk", verb, dry_run=args.dry_run, **filters)
     hint = DRY_HINT if args.dry_run else "See what is left with: waybill dlq list"
-    return Reply(answer, [*_table(answer["entries"], client), answer["message"]], hint)
+    # Entries are read before the change, so only a dry run shows them as they are.
+    shown = answer["entries"] if args.dry_run else []
+    more = [f"And {answer['count'] - len(shown):,} more."] if 0 < len(shown) < answer["count"] else []
+    return Reply(answer, [*_table(shown, client), *more, answer["message"]], hint)
 
 
 def _filters(args: Args) -> Json:

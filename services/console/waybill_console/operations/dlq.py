@@ -27,6 +27,10 @@ class DlqOperations(Operations):
         return [DlqEntry.of(entry) for entry in page.items]
 
     @needs(Role.VIEWER)
+    async def count_entries(self, caller: Caller, request: DlqFilter) -> int:
+        return await self._dlq.count(_selection(caller, request))
+
+    @needs(Role.VIEWER)
     async def show_entry(self, caller: Caller, id: Id) -> DlqDetail:
         """An entry with its parked records. `state` tells if it has left the list."""
         entry = await self._entry(caller, id)

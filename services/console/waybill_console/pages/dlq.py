@@ -1,5 +1,6 @@
 """The DLQ. A bulk action shows a dry run first, and then touches no entry that came after it."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
@@ -22,8 +23,10 @@ class _Age(Strict):
 async def index(visit: Visit) -> web.Response:
     within = visit.parse(_Age).within
     query = visit.parse(DlqQuery, limit=PAGE_SIZE, since=within and clock.now() - within)
-    entries = await visit.console.list_entries(visit.caller, query)
-    return visit.render("dlq", query=query, entries=entries, failures=list(Failure))
+    entries, count = await asyncio.gather(
+        visit.console.list_entries(visit.caller, query), visit.console.count_entries(visit.caller, query)
+    )
+    return visit.render("dlq", query=query, entries=entries, count=count, failures=list(Failure))
 
 
 async def replay(visit: Visit, id: str) -> web.Response:
