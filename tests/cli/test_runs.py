@@ -6,6 +6,7 @@ import signal
 
 from tests.cli.shell import CONTACTS, finished, said
 from tests.support.world import until
+from waybill_cli.client import Client
 
 RUN = ("waybill", "sync", "run", "news", "--wait", "--json")
 
@@ -151,3 +152,19 @@ async def test_an_address_finds_its_record_and_is_never_wrongly_called_unsent(wa
     await waybill("sync run news --wait")
     assert "trace their id" in (await waybill("sync trace news ada@example.com", status=1)).err
     assert (await waybill.json(f"sync trace news {ada.id}"))["outcome"] == "withdrawn"
+
+
+async def test_a_long_dry_run_says_how_many_entries_it_does_not_show(waybill, connections, shop):
+    names = [f"s{number}" for number in range(22)]
+    await waybill.publish(connections, **dict.fromkeys(names, CONTACTS))
+    shop.fault("error", on="any", status=401)
+    client = Client(waybill.variables, waybill.variables["WAYBILL_WORKSPACE"])
+    for name in names:
+        await asyncio.to_thread(client.post, "syncs", name, "run")
+
+    async def all_failed():
+        return len(await waybill.json("dlq list")) == 22
+
+    await until(all_failed)
+    assert "And 2 more" in (await waybill("dlq discard --all --dry-run")).out
+    assert (await waybill("dlq discard --all")).out.strip() == "Discarded 22 entries."

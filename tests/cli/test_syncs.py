@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shlex
 
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
@@ -73,7 +74,7 @@ async def test_the_status_of_all_workspaces_suggests_a_command_that_finds_its_sy
     await waybill.publish(connections, a=CONTACTS)
     await waybill("sync pause a")
     everywhere = waybill.having(WAYBILL_WORKSPACE="*")
-    await everywhere((await everywhere("status")).err.partition("Start with: waybill ")[2])
+    await everywhere(*shlex.split((await everywhere("status")).err.partition("Start with: waybill ")[2]))
     assert "a  By admin." in (await waybill("status")).out
 
 

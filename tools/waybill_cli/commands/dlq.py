@@ -14,6 +14,7 @@ from waybill_cli.terminal import Line, Span, facts, table
 
 commands = Commands()
 
+_SHOWN = 20
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
@@ -130,8 +131,9 @@ def _all_but_one(client: Client, args: Args, verb: str) -> Reply | None:
     answer = client.post("bulk", verb, dry_run=args.dry_run, **filters)
     hint = DRY_HINT if args.dry_run else "See what is left with: waybill dlq list"
     # Entries are read before the change, so only a dry run shows them as they are.
-    shown = answer["entries"] if args.dry_run else []
-    more = [f"And {answer['count'] - len(shown):,} more."] if 0 < len(shown) < answer["count"] else []
+    shown = answer["entries"][:_SHOWN] if args.dry_run else []
+    rest = answer["count"] - len(shown)
+    more = [f"And {rest:,} more, which dlq list shows with the same filters."] if shown and rest > 0 else []
     return Reply(answer, [*_table(shown, client), *more, answer["message"]], hint)
 
 

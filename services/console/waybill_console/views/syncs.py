@@ -131,7 +131,7 @@ def next_step(sync: Sync) -> str:
     if sync.paused_by_person:
         return f"Resume it with: waybill sync resume {sync.name}"
     if sync.pause and sync.pause.probe_at:
-        return f"An outage has paused it. It resumes by itself, or at once if you publish it with the digest from: {preview}"
+        return f"It resumes by itself after the outage, or when you publish the digest from: {preview}"
     if sync.pause:
         return f"The breaker has paused it. Fix the cause, then publish it with the digest from: {preview}"
     return ""
