@@ -94,20 +94,22 @@ async def test_an_outage_hides_no_other_trouble_and_each_sync_is_counted_once(li
     down = {"failure": "provider_unavailable", "outage": True}
     await asyncio.gather(*(live.alert("run_failed", sync=f"s{n}", **down) for n in range(600)))
     await asyncio.gather(*(live.alert("sync_paused", sync=f"s{n}", **down) for n in range(590)))
+    await live.alert("sync_paused", sync="s590", failure="provider_unavailable")  # without auto_resume
 
     overview = await live.get("/overview")
-    assert (overview["failing_count"], overview["stale_count"], overview["open_alerts"]) == (11, 0, 1192)
+    assert (overview["failing_count"], overview["stale_count"], overview["open_alerts"]) == (10, 0, 1193)
     assert [(one["name"], one["syncs"], one["outage"]) for one in overview["causes"]] == [
         ("connection_unauthorized", 1, False),
+        ("provider_unavailable", 1, False),
         ("sync_stale", 1, False),
-        ("provider_unavailable", 600, True),
+        ("provider_unavailable", 599, True),
     ]
     for cause, kind in (("connection_unauthorized", "run_failed"), ("sync_stale", "sync_stale")):
         assert [one["kind"] for one in await live.get("/alerts", cause=cause)] == [kind]
-    await live.refused(422, "GET", "/alerts", cause="misspelt")
+    assert "sync_stale" in str(await live.refused(422, "GET", "/alerts", cause="misspelt"))
     admin = await Visitor.signed_in(live)
     page, link = (await admin.get(admin.home)).text, f"{admin.home}/alerts?cause=connection_unauthorized"
-    assert all(text in page for text in (link, "600 syncs", "The token is revoked."))
+    assert all(text in page for text in (link, "599 syncs", "The token is revoked."))
     assert "The token is revoked." in (await admin.get(link)).text
 
 

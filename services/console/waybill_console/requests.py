@@ -3,7 +3,15 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 from waybill.clock import Duration
 from waybill.failures import Failure
@@ -126,9 +134,15 @@ class DlqBulk(DlqFilter):
     dry_run: bool = False
 
 
+def _known_cause(name: object) -> object:
+    if name not in (names := sorted({*Failure, *AlertKind})):
+        raise ValueError(f"this must be one of {', '.join(names)}")
+    return name
+
+
 class AlertQuery(Page):
     sync: Name | None = None
-    cause: Failure | AlertKind | None = None
+    cause: Annotated[Failure | AlertKind, BeforeValidator(_known_cause)] | None = None
     """Only alerts with this failure, or of this kind."""
     resolved: bool = False
     """Include alerts that are over."""

@@ -80,7 +80,7 @@ class Cause(Model):
     syncs: int
     """How many it affects. An alert about a whole workspace counts as one."""
     outage: bool
-    """Whether it passes with nobody's help."""
+    """Whether it passes with nobody's help. Syncs that an outage has paused for good are counted apart."""
     since: datetime
 
 

@@ -72,15 +72,15 @@ class Alerts(Table[Alert]):
 
     async def causes(self, workspace: str | None) -> list[Cause]:
         """Those that need a person first, and then the widest."""
-        facts = {"outage": {"$min": "$outage"}, "since": {"$min": "$since"}}
         subject = {"name": {"$ifNull": ["$failure", "$kind"]}, "workspace": "$workspace", "sync": "$sync"}
+        cause = {"name": "$_id.name", "outage": "$outage"}
         pipeline: list[Doc] = [
             {"$match": _selected(workspace, None, resolved=False)},
-            {"$group": {"_id": subject, **facts, "since": {"$min": "$opened_at"}}},
-            {"$group": {"_id": "$_id.name", **facts, "syncs": {"$sum": 1}}},
-            {"$sort": {"outage": 1, "syncs": -1, "_id": 1}},
+            {"$group": {"_id": subject, "outage": {"$min": "$outage"}, "since": {"$min": "$opened_at"}}},
+            {"$group": {"_id": cause, "since": {"$min": "$since"}, "syncs": {"$sum": 1}}},
+            {"$sort": {"_id.outage": 1, "syncs": -1, "_id.name": 1}},
         ]
-        return [Cause(name=group.pop("_id"), **group) for group in await self._documents.aggregate(pipeline)]
+        return [Cause(**group.pop("_id"), **group) for group in await self._documents.aggregate(pipeline)]
 
     async def worst(
         self, workspace: str | None, kinds: Sequence[AlertKind], limit: int
