@@ -9,7 +9,7 @@ from typing import Any
 from waybill import clock, dispatch
 from waybill.broker import Broker, Queue
 from waybill.models.dlq import DEAD_LETTER_PREFIX, LISTED, DeadLetter, Entry, Selection
-from waybill.models.run import Run, Status, Trigger
+from waybill.models.run import Run, Trigger
 from waybill.models.sync import SyncState
 from waybill.store import Store
 from waybill.store.paging import Page, Position, page
@@ -41,7 +41,7 @@ class Dlq:
             self._store.runs.listed(selection, after, limit + 1),
             self._store.dead_letters.listed(selection, after, limit + 1),
         )
-        entries = [*await asyncio.gather(*map(self._entry_of, runs)), *map(Entry.of_letter, letters)]
+        entries = [*map(Entry.of_run, runs), *map(Entry.of_letter, letters)]
         entries.sort(key=lambda entry: (entry.at, entry.id), reverse=True)
         return page(entries, limit, lambda entry: entry.at)
 
@@ -60,7 +60,7 @@ class Dlq:
             entry = Entry.of_letter(letter) if letter else None
         else:
             run = await self._store.runs.get(id)
-            entry = await self._entry_of(run) if run and run.dlq else None
+            entry = Entry.of_run(run) if run and run.dlq else None
         return entry if entry and workspace in (None, entry.workspace) else None
 
     async def replay(self, entry: Entry, by: str, *, run_id: str | None = None) -> Run | None:
@@ -97,15 +97,6 @@ class Dlq:
             discarded += sum(await asyncio.gather(*map(self.discard, entries.items)))
             if (after := entries.next) is None:
                 return discarded
-
-    async def _entry_of(self, run: Run) -> Entry:
-        store, replay = self._store, None
-        if run.expires_at is None:  # it is kept for its parked records
-            vault = await store.workspaces.vault(run.workspace)
-            for receipt in await store.receipts.parked(vault, run.id, 1):
-                replay = await store.runs.get(receipt.run) if receipt.run != run.id else None
-        told = replay and replay.replays == run.id and replay.status in (Status.PARTIAL, Status.FAILED)
-        return Entry.of_run(run, replay if told else None)
 
     async def _retry(self, original: Run, by: str, fields: dict[str, Any]) -> Run:
         sync = await self._store.syncs.get(original.sync_id)

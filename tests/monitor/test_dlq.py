@@ -106,7 +106,7 @@ async def test_after_a_partial_replay_an_entry_tells_of_its_parked_records_and_g
     sync = await world.sync()
     original = await world.ran(sync, Failure.CONNECTION_UNAUTHORIZED)
     retry = await world.dlq.replay(await world.dlq.get(original.id, "acme"), "owner")
-    await world.receipt(sync, "7", original.id, retry.id)
+    await world.receipt(sync, "7", original.id)
     await world.end(retry, written=9, failed=1)
     await world.review()
 

@@ -122,9 +122,9 @@ class World:
     async def kinds(self, workspace=None, *, resolved=False):
         return sorted(alert.kind for alert in await self.alerts(workspace, resolved=resolved))
 
-    async def receipt(self, sync, record, entry=None, run="run"):
+    async def receipt(self, sync, record, entry=None):
         """Parks a record under `entry`, or with none, lands it."""
         outcome = Outcome.PARKED if entry else Outcome.WRITTEN
-        receipt = Receipt(record, outcome, (clock.now(), 0.0), b"", 1, run, 0.0, 1, entry=entry)
+        receipt = Receipt(record, outcome, (clock.now(), 0.0), b"", 1, "run", 0.0, 1, entry=entry)
         vault, ledger = await self.store.workspaces.vault(sync.workspace), sync.publication.ledger(sync.nonce)
         await self.store.receipts.save_unless_newer(vault, ledger, "crm-1", [], [receipt])

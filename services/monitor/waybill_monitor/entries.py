@@ -2,7 +2,7 @@
 
 from waybill import clock
 from waybill.failures import Failure
-from waybill.models.run import Run, Status
+from waybill.models.run import Run
 from waybill.store import Store
 from waybill_monitor.chores import each
 
@@ -32,17 +32,7 @@ class Entries:
     async def _release_if_empty(self, entry: Run) -> None:
         if await self._store.receipts.count_parked(entry.id):
             return
-        if entry.failure in (None, Failure.DESTINATION_REJECTED) or await self._was_replayed(entry):
+        if (entry.last_replay or entry).failure in (None, Failure.DESTINATION_REJECTED):
             await self._store.runs.unlist_if_listed(entry.id, "replayed", clock.now())
         else:  # it is still a failed run
             await self._store.runs.let_expire(entry.id, clock.now())
-
-    async def _was_replayed(self, entry: Run) -> bool:
-        """Whether a retry has done the run's work, but for the records that it parked."""
-        after = None
-        while True:
-            page = await self._store.runs.history(entry.sync_id, after=after, limit=200)
-            if any(run.replays == entry.id and run.status is Status.PARTIAL for run in page.items):
-                return True
-            if (after := page.next) is None or page.items[-1].created_at < entry.created_at:
-                return False

@@ -45,9 +45,9 @@ class Entry(Document):
     what_to_do: str
 
     @classmethod
-    def of_run(cls, run: Run, replay: Run | None = None) -> Self:
-        """`replay` is the retry that last parked its records, and so knows better what is wrong."""
+    def of_run(cls, run: Run) -> Self:
         assert run.dlq is not None
+        replay = run.last_replay
         last = replay or run
         if last.failure:
             happened, to_do = describe(last.failure, last.detail), CATALOGUE[last.failure].what_to_do

@@ -75,6 +75,15 @@ class Notice(Model):
     detail: str
 
 
+class Replay(Model):
+    """How a retry from the DLQ ended."""
+
+    id: str
+    failure: Failure | None
+    detail: str
+    counts: Counts
+
+
 class Run(Document):
     workspace: str
     sync: str
@@ -135,6 +144,8 @@ class Run(Document):
     needs_review: bool = False
     """It ended in a way that the monitor has yet to act on."""
     dlq: EntryState | None = None
+    last_replay: Replay | None = None
+    """The last that parked records, and so knows better than this run what is wrong."""
     expires_at: datetime | None = None
 
     @classmethod

@@ -18,8 +18,8 @@ Recipient = Literal["platform", "workspace"]
 _KEPT = 30 * DAY
 
 
-class Tally(NamedTuple):
-    """How an incident stands."""
+class Extent(NamedTuple):
+    """How far an incident reaches."""
 
     alerts: int
     syncs: int
@@ -143,7 +143,7 @@ class Alerts(Table[Alert]):
         query = {f"incident.{recipient}": incident}
         return await self._find(query, sort=[("opened_at", 1), ("_id", 1)], limit=limit)
 
-    async def tallies(self, recipient: Recipient, incidents: Sequence[str]) -> dict[str, Tally]:
+    async def extents(self, recipient: Recipient, incidents: Sequence[str]) -> dict[str, Extent]:
         """Of those of the incidents that have an alert."""
         field = f"incident.{recipient}"
         by_sync = {
@@ -162,7 +162,7 @@ class Alerts(Table[Alert]):
         groups = await self._documents.aggregate(
             [{"$match": {field: {"$in": incidents}}}, {"$group": by_sync}, {"$group": by_incident}]
         )
-        return {group["_id"]: Tally(*(group[name] for name in Tally._fields)) for group in groups}
+        return {group["_id"]: Extent(*(group[name] for name in Extent._fields)) for group in groups}
 
     async def detach_open(self, recipient: Recipient, incident: str) -> None:
         """Makes the incident's open alerts untold again, so that they join another."""

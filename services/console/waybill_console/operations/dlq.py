@@ -35,10 +35,9 @@ class DlqOperations(Operations):
         """An entry with its parked records. `state` tells if it has left the list."""
         entry = await self._entry(caller, id)
         parked, count = await self._parked(entry.workspace, entry.id) if entry.workspace else ([], 0)
-        run = await self._store.runs.get(entry.replay_id or entry.id)
-        return DlqDetail(
-            **dict(DlqEntry.of(entry)), counts=run.counts if run else None, parked=parked, parked_count=count
-        )
+        run = await self._store.runs.get(entry.id)
+        counts = (run.last_replay or run).counts if run else None
+        return DlqDetail(**dict(DlqEntry.of(entry)), counts=counts, parked=parked, parked_count=count)
 
     @needs(Role.OPERATOR)
     async def replay_entry(self, caller: Caller, id: Id) -> Replayed:

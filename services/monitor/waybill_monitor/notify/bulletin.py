@@ -7,7 +7,7 @@ from typing import Literal
 from waybill.failures import Failure
 from waybill.models.alert import Alert, AlertKind
 from waybill.models.base import Model
-from waybill.store.alerts import Tally
+from waybill.store.alerts import Extent
 from waybill_monitor.notify.incidents import Incident
 
 ALERTS_SHOWN = 10
@@ -87,16 +87,16 @@ class Bulletin(Model):
 
 
 def bulletin(
-    incident: Incident, first: Sequence[Alert], tally: Tally, *, resolved: bool, url: str, now: datetime
+    incident: Incident, first: Sequence[Alert], extent: Extent, *, resolved: bool, url: str, now: datetime
 ) -> Bulletin:
     items = [Item(**alert.model_dump(), url=url.rstrip("/") + alert.path if url else None) for alert in first]
     headline = "Vendor outage" if first[0].outage else _HEADLINES[first[0].kind]
-    if tally.syncs == 1:
+    if extent.syncs == 1:
         scope = items[0].subject
     elif first[0].outage:  # each sync has several alerts, and more syncs join after the message has gone
-        scope = f"{tally.syncs:,} syncs{'' if resolved else ' so far'}"
+        scope = f"{extent.syncs:,} syncs{'' if resolved else ' so far'}"
     else:
-        scope = f"{tally.alerts:,} alerts"
+        scope = f"{extent.alerts:,} alerts"
     if incident.stragglers:
         scope += f"; {incident.stragglers:,} still failing"
     return Bulletin(
@@ -104,7 +104,7 @@ def bulletin(
         timestamp=now,
         incident=incident.id,
         title=f"{'Resolved: ' if resolved else ''}{headline} ({scope})",
-        count=tally.alerts,
+        count=extent.alerts,
         alerts=items,
         still_failing=incident.stragglers,
     )

@@ -10,7 +10,7 @@ from waybill.failures import Failure
 from waybill.models.alert import Alert, AlertKind
 from waybill.settings import Settings
 from waybill.store import Store
-from waybill.store.alerts import Recipient, Tally
+from waybill.store.alerts import Extent, Recipient
 from waybill_monitor.chores import each
 from waybill_monitor.notify.bulletin import ALERTS_SHOWN, Bulletin, bulletin
 from waybill_monitor.notify.incidents import Incident, Incidents
@@ -34,7 +34,7 @@ def cause_of(alert: Alert, recipient: Recipient) -> str:
     return " ".join(filter(None, [alert.kind, alert.failure, alert.sync if apart else None]))
 
 
-def has_passed(outage: Tally, now: datetime) -> bool:
+def has_passed(outage: Extent, now: datetime) -> bool:
     """Whether most syncs are back and the rest have stopped following, so have a trouble of their own."""
     settled = outage.closed_at is not None and now - outage.closed_at >= _SETTLES_IN
     return settled and 0 < outage.syncs_open < outage.syncs / 2
@@ -73,11 +73,11 @@ class Grouping:
             ]
             for recipient in _RECIPIENTS:
                 if ours := {one.id: one for one in quiet if one.recipient == recipient}:
-                    tallies = await self._store.alerts.tallies(recipient, list(ours))
+                    extents = await self._store.alerts.extents(recipient, list(ours))
                     await each(
-                        self._incidents.end_unless_joined(ours[id], tally.syncs_open)
-                        for id, tally in tallies.items()
-                        if has_passed(tally, now)
+                        self._incidents.end_unless_joined(ours[id], extent.syncs_open)
+                        for id, extent in extents.items()
+                        if has_passed(extent, now)
                     )
 
     async def _gather(self, recipient: Recipient, alerts: list[Alert]) -> None:
@@ -159,6 +159,6 @@ class Grouping:
     async def _bulletin(self, incident: Incident, now: datetime, *, resolved: bool) -> Bulletin | None:
         alerts, recipient, id = self._store.alerts, incident.recipient, incident.id
         first = await alerts.of_incident(recipient, id, ALERTS_SHOWN)
-        if not first or not (tally := (await alerts.tallies(recipient, [id])).get(id)):
+        if not first or not (extent := (await alerts.extents(recipient, [id])).get(id)):
             return None
-        return bulletin(incident, first, tally, resolved=resolved, url=self._settings.url, now=now)
+        return bulletin(incident, first, extent, resolved=resolved, url=self._settings.url, now=now)

@@ -8,7 +8,7 @@ from prometheus_client import Counter
 
 from waybill.batching import Batcher
 from waybill.failures import Failure
-from waybill.models.run import Counts, Mode, Moment, Run, Status
+from waybill.models.run import Counts, Mode, Moment, Replay, Run, Status
 from waybill.policy.staleness import is_success
 from waybill.store.mongo import Database, Doc, Table, expiry_index, index, plain
 
@@ -87,6 +87,9 @@ class Lifecycle(Table[Run]):
         }
         # Stored beside the model, for the index that finds each sync's last success.
         success = {"succeeded_at": now} if is_success(ended) else {}
+        if ended.replays and parked:  # first, so that whoever waits for this run finds its entry up to date
+            replay = Replay(id=run.id, failure=failure, detail=detail, counts=ended.counts)
+            await self._set({"_id": ended.replays, "sync_id": run.sync_id}, {"last_replay": replay})
         if not await self._set(_unchanged(run), changes | success):
             return None
         _ENDED.labels(status, failure or "").inc()
