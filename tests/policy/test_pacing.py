@@ -45,7 +45,7 @@ def crowded_room():
         ([(8, 9)] * 2, False),
         ([(8, 9)] * 3, True),
         ([(8, 9), (9, 9.01)] * 3, True),
-        ([(1, 2), (8, 9), (8, 9)], False),
+        ([(-30, -29), (8, 9), (8, 9)], False),
     ],
 )
 def test_a_runner_is_crowded_only_while_several_runs_are_slow_to_start(claims, crowded):

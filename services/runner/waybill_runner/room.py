@@ -7,7 +7,7 @@ from collections import deque
 RETRY_SECONDS = 5
 _SLOW_CLAIM_SECONDS = 0.1
 _SLOW_CLAIMS = 3
-_CROWDED_SECONDS = 5
+_CROWDED_SECONDS = 30  # long, since each return to full speed makes some runs late
 
 
 class Room:
