@@ -23,7 +23,8 @@ class RegistryClient:
     def __init__(self, url: str, token: str) -> None:
         self._url = url.rstrip("/")
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            # Connections are used in turn, so a longer keep-alive would hold all those of the largest burst.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
             headers={"Authorization": f"Bearer {token}"},
             timeout=aiohttp.ClientTimeout(total=90, sock_connect=5),
             cookie_jar=aiohttp.DummyCookieJar(),
