@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import nullcontext
+from datetime import timedelta
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
@@ -78,7 +79,8 @@ async def test_a_source_is_read_only_a_few_pages_ahead_however_large_it_is():
 
 
 @pytest.mark.parametrize(
-    ("total", "pages", "given"), [(5, 10**6, 1100), (5, 11, None), (3000, 30, None), (3000, 10**6, 7100)]
+    ("total", "pages", "given"),
+    [(5, 10**6, 10_100), (5, 101, None), (15_000, 150, None), (15_000, 10**6, 40_100)],
 )
 async def test_a_source_may_give_more_than_its_window_counted_but_not_far_more_than_it_holds(
     total, pages, given
@@ -92,10 +94,13 @@ async def test_a_source_may_give_more_than_its_window_counted_but_not_far_more_t
     window = {"since": None, "began": clock.now(), "checked_until": clock.now()}
     walk = Walk(generation=1, expected=5, by_id=True, positions=[(None, None)], **window)
     failing = pytest.raises(RunError, match=f"after {given} records, though it counts {total} in all")
+    handed_out = 0
     with failing if given else nullcontext():
-        async with Reader(source, walk, Pace()) as reader:
+        async with Reader(source, walk, Pace(15_000, timedelta(minutes=1))) as reader:
             while reader.walk.positions:
-                await reader.batch()
+                handed_out += len(await reader.batch())
+
+    assert handed_out == (given or 100 * pages), "a count that is too low must not keep records back"
 
 
 async def test_an_attempt_that_meets_pages_without_end_earns_no_fresh_attempts(work):

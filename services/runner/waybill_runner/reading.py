@@ -25,7 +25,7 @@ PATIENCE = 15 * SECOND
 """The longest rate-limit wait that a run with a large batch in hand sits out on its runner."""
 _REMEMBERED_IDS = 50_000
 _BARREN_PAGES_MAX = 50
-_SURPLUS_MAX = 1000
+_SURPLUS_MAX = 10_000
 
 
 class EndlessError(RunError):
@@ -74,7 +74,10 @@ class Reader:
                 self._error = item
             else:
                 records += self._take(*item)
-                await self._require_an_end()
+                try:
+                    await self._require_an_end()
+                except (RunError, Throttled) as error:
+                    self._error = error
                 fill_until = fill_until or asyncio.get_running_loop().time() + self.pace.fill.total_seconds()
         if self._error and fill_until is None:
             raise self._error

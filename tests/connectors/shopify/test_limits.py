@@ -64,4 +64,5 @@ async def test_cursors_that_go_round_in_a_circle_end_the_walk(sandbox, connect):
         ),
     )
     async with Reader(source, began, Pace(1000, timedelta(minutes=1))) as reader:
+        assert await reader.batch()
         assert "nothing new" in (await failure_of(reader.batch())).detail
