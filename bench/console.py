@@ -76,7 +76,6 @@ def _paths(syncs: int) -> Iterator[str]:
         "/syncs?search=absent",
         "/syncs?search=absent&state=active",
         f"/syncs/{name}",
-        f"/syncs/{name}/trace?record_id=1",
         f"/runs/{run}",
         "/dlq",
         f"/dlq?sync={name}",
@@ -89,7 +88,8 @@ def _paths(syncs: int) -> Iterator[str]:
         f"/audit?subject={name}",
         "/tokens",
     ]
-    yield from (f"/w/default{path}" for path in ["", *shared, "/new/sync", f"/syncs/{name}/edit"])
+    pages = ["", *shared, "/new/sync", f"/syncs/{name}/edit", f"/syncs/{name}/trace?record_id=1"]
+    yield from (f"/w/default{path}" for path in pages)
     yield from (f"/w/*{path}" for path in ["", "/syncs?search=absent", "/dlq", "/alerts", "/audit"])
     yield "/workspaces"
     lists = ["/overview", *shared, f"/syncs/{name}/runs", "/channels", "/workspaces"]

@@ -32,7 +32,7 @@ def least_role(page):
     ]:
         if words & marks:
             return role
-    return Role.VIEWER if page.method == "GET" or "sign-out" in words else Role.OPERATOR
+    return Role.VIEWER if page.method == "GET" or words & {"sign-out", "trace"} else Role.OPERATOR
 
 
 @pytest.fixture
@@ -87,6 +87,17 @@ async def test_no_workspace_reads_or_touches_another(console, victim):
                 assert reply.status == 404, path
             assert (reply.status < 500, victim.name in reply.text) == (True, False), path
     assert await everything(victim) == before
+
+
+async def test_what_is_typed_into_a_lookup_goes_in_no_url(victim):
+    admin = await Visitor.signed_in(victim)
+    path = f"{admin.home}/syncs/newsletter"
+    page = await admin.get(path)
+    for _ in range(2):  # from the sync's page, then from the answer
+        (form,) = (one for tag, one in page.tags if tag == "form" and one["action"] == f"{path}/trace")
+        assert form["method"] == "post"
+        page = await admin.post(form["action"], page.forms[form["action"]] | {"record_id": "43"})
+        assert "never read" in page.text
 
 
 async def test_no_form_works_without_its_own_sessions_csrf_token(console, victim):

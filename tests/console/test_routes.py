@@ -29,7 +29,7 @@ ABOVE_OPERATOR = {
 def least_role(route):
     """Stated here apart from the product, so that a wrong role there is caught."""
     named = [role for role, names in ABOVE_OPERATOR.items() if route.operation.__name__ in names.split()]
-    harmless = route.method == "GET" or route.path == "/sign-in-links"
+    harmless = route.method == "GET" or route.path in ("/sign-in-links", "/syncs/{name}/trace")
     return named[0] if named else Role.VIEWER if harmless else Role.OPERATOR
 
 
@@ -47,6 +47,7 @@ async def victim(live):
         "publish_sync": digest,
         "approve_sync": digest,
         "pause_syncs": {"names": ["newsletter"]},
+        "trace_record": {"record_id": "1"},
         "resume_syncs": {"names": ["newsletter"]},
         "publish_syncs": {"syncs": [{"name": "newsletter", **digest}]},
         "add_channel": SLACK | {"name": "more"},
@@ -59,8 +60,7 @@ async def victim(live):
     live.calls = []
     for route in ROUTES:
         path = route.path.format(id=run.id, name=names.get(route.path.split("/")[1], live.name))
-        query = {"record_id": "1"} if path.endswith("/trace") else {}
-        live.calls.append((route, path, bodies.get(route.operation.__name__), query))
+        live.calls.append((route, path, bodies.get(route.operation.__name__)))
     return live
 
 
@@ -73,15 +73,15 @@ async def test_no_role_exceeds_its_rights(victim):
     roles = list(Role)
     members = {role: await victim.member(role) for role in roles[:-1]}
     before = await everything(victim)
-    for route, path, body, query in victim.calls:
+    for route, path, body in victim.calls:
         assert route.role is least_role(route), path
-        await replace(victim, token="").refused(401, route.method, path, body, **query)
+        await replace(victim, token="").refused(401, route.method, path, body)
         for role in roles[: roles.index(route.role)]:
-            await members[role].refused(403, route.method, path, body, **query)
+            await members[role].refused(403, route.method, path, body)
             with pytest.raises(Refusal, match="needs the role"):  # as a page would call it
                 await route.operation(None, Caller("x", role, victim.name, "x"))
         if route.method == "GET":
-            await members[route.role].get(path, **query)
+            await members[route.role].get(path)
         if route.request and "platform" in route.request.model_fields:
             owner = (
                 ({**(body or {}), "platform": True}, {}) if route.has_body else (None, {"platform": "true"})
@@ -92,10 +92,10 @@ async def test_no_role_exceeds_its_rights(victim):
 
 async def test_no_workspace_reads_or_touches_another(console, victim):
     stranger, before = await console.workspace(), await everything(victim)
-    for route, path, body, query in victim.calls:
+    for route, path, body in victim.calls:
         for workspace in (victim.name, "*"):
-            await stranger.refused(403, route.method, path, body, workspace=workspace, **query)
-        status, answer = await stranger.send(route.method, path, body, **query)
+            await stranger.refused(403, route.method, path, body, workspace=workspace)
+        status, answer = await stranger.send(route.method, path, body)
         assert status < 500, path
         assert victim.name not in str(answer), path
         if "{id}" in route.path or route.path.startswith("/syncs/"):
@@ -119,7 +119,7 @@ async def test_no_input_gets_a_server_error(victim, console):
     ]
     values = ["", "$gt", "a\x00", "é/..", 2**64, 1.5, None, [[]], {"$ne": 1}, "9999-12-31T23:59:59-23:00"]
     admin, there = console, {"workspace": victim.name}
-    for route, path, body, query in victim.calls:
+    for route, path, body in victim.calls:
         # With a key that no route takes, so that each value is checked and nothing is carried out.
         keys = list(route.request.model_fields) if route.request else []
         if route.has_body:
@@ -128,7 +128,7 @@ async def test_no_input_gets_a_server_error(victim, console):
             sent += [admin.send(route.method, path, one, **there) for one in wrong]
         elif route.method == "GET":
             sent = [
-                admin.send("GET", path, **query | there | {key: str(value)})
+                admin.send("GET", path, **there | {key: str(value)})
                 for key in [*keys, "workspace"]
                 for value in values
             ]
@@ -180,10 +180,10 @@ async def test_no_read_scans_a_collection(servers, console, victim):
     async with AsyncMongoClient(servers.mongo_url) as client:
         database = client[console.settings.namespace]
         await database.command("profile", 2)
-        for route, path, _, query in victim.calls:
+        for route, path, _ in victim.calls:
             if route.method == "GET":
-                await victim.get(path, **query)
-                await console.send("GET", path, workspace="*", **query)
+                await victim.get(path)
+                await console.send("GET", path, workspace="*")
         await console.get("/syncs", workspace="*", search="news", state="active")
         await console.get("/audit", workspace="*", subject="newsletter")
         await database.command("profile", 0)

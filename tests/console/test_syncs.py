@@ -186,9 +186,9 @@ async def test_a_trace_tells_what_became_of_a_record_or_that_it_was_never_read(l
     await live.store.receipts.save_unless_newer(
         await live.vault(), await ledger(live), "account", [receipt], []
     )
-    trace = await live.get(f"{SYNC}/trace", record_id="gid://shopify/Customer/42")
+    trace = await live.post(f"{SYNC}/trace", {"record_id": "gid://shopify/Customer/42"})
     assert (trace["outcome"], trace["run_id"], trace["parked_reason"]) == ("parked", "r1", "bad phone")
-    assert "never read" in (await live.get(f"{SYNC}/trace", record_id="43"))["explanation"]
+    assert "never read" in (await live.post(f"{SYNC}/trace", {"record_id": "43"}))["explanation"]
 
 
 async def test_a_deleted_sync_leaves_nothing_to_one_of_the_same_name(live):

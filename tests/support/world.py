@@ -153,7 +153,7 @@ class Sync:
         return (await self.show())["state"] == state
 
     async def trace(self, record):
-        return await self.call("GET", "trace", record_id=record.id)
+        return await self.call("POST", "trace", {"record_id": str(record.id)})
 
 
 def failure(run):

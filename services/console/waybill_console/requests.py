@@ -93,7 +93,7 @@ class RunRequest(Strict):
         return self
 
 
-class TraceQuery(Strict):
+class TraceRequest(Strict):
     record_id: Annotated[str, Field(min_length=1, max_length=500)]
     """The record's id in the source, or a subscribed contact's address. Of a `gid://` id, the end counts."""
 

@@ -62,7 +62,7 @@ ROUTES = [
     Route("POST", "/syncs/{name}/accept-gap", Console.accept_gap),
     Route("POST", "/syncs/{name}/run", Console.run_sync),
     Route("GET", "/syncs/{name}/runs", Console.list_runs),
-    Route("GET", "/syncs/{name}/trace", Console.trace_record),
+    Route("POST", "/syncs/{name}/trace", Console.trace_record),  # an address in a URL would be logged
     Route("GET", "/runs/{id}", Console.show_run),
     Route("POST", "/runs/{id}/cancel", Console.cancel_run),
     Route("GET", "/dlq", Console.list_entries),

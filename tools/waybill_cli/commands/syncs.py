@@ -112,7 +112,7 @@ def trace(client: Client, args: Args) -> Reply:
     waybill sync trace newsletter 7215490564
     waybill sync trace newsletter ada@example.com
     """
-    found = client.get("syncs", args.name, "trace", record_id=args.record_id)
+    found = client.post("syncs", args.name, "trace", record_id=args.record_id)
     lines = facts(
         ("Record", found["record_id"]),
         ("Outcome", found["outcome"] or "never read"),

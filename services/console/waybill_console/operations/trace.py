@@ -7,7 +7,7 @@ from waybill.models.base import Name
 from waybill.models.receipt import Outcome, Receipt
 from waybill_console.errors import Code, Refusal
 from waybill_console.operations.base import Operations
-from waybill_console.requests import TraceQuery
+from waybill_console.requests import TraceRequest
 from waybill_console.roles import Caller, Role, needs
 from waybill_console.views.syncs import Trace
 
@@ -29,7 +29,7 @@ _UNKNOWN_ADDRESS = (
 
 class TraceOperations(Operations):
     @needs(Role.VIEWER)
-    async def trace_record(self, caller: Caller, name: Name, request: TraceQuery) -> Trace:
+    async def trace_record(self, caller: Caller, name: Name, request: TraceRequest) -> Trace:
         """Which version of a record was read, what was decided and why, when, and by which run."""
         sync, id = await self._sync(caller, name), request.record_id.strip()
         if id.startswith("gid://"):

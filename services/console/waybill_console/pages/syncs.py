@@ -6,7 +6,7 @@ from aiohttp import web
 
 from waybill_console.pages.visit import PAGE_SIZE, Visit
 from waybill_console.problems import parse
-from waybill_console.requests import AlertQuery, BulkNames, RunQuery, RunRequest, SyncQuery, TraceQuery
+from waybill_console.requests import AlertQuery, BulkNames, RunQuery, RunRequest, SyncQuery, TraceRequest
 from waybill_console.views.base import Done
 from waybill_console.views.syncs import BulkItem
 
@@ -28,7 +28,7 @@ async def show(visit: Visit, name: str) -> web.Response:
 
 
 async def trace(visit: Visit, name: str) -> web.Response:
-    found = await visit.console.trace_record(visit.caller, name, visit.parse(TraceQuery))
+    found = await visit.console.trace_record(visit.caller, name, visit.parse(TraceRequest))
     return visit.render("trace", trace=found)
 
 

@@ -35,6 +35,7 @@ PAGES = [
     Page("POST", f"{_HOME}/bulk/resume", Role.OPERATOR, syncs.resume_chosen),
     Page("GET", _SYNC, Role.VIEWER, syncs.show),
     Page("GET", f"{_SYNC}/trace", Role.VIEWER, syncs.trace),
+    Page("POST", f"{_SYNC}/trace", Role.VIEWER, syncs.trace),  # what a person types may be an address
     Page("POST", f"{_SYNC}/run", Role.OPERATOR, syncs.run),
     Page("POST", f"{_SYNC}/pause", Role.OPERATOR, syncs.pause),
     Page("POST", f"{_SYNC}/resume", Role.OPERATOR, syncs.resume),
