@@ -48,6 +48,21 @@ async def test_the_alert_of_a_failed_full_run_stays_until_the_whole_source_was_r
     assert await world.alerts() == []
 
 
+async def test_the_daily_reconciliation_of_orders_does_not_make_up_for_a_failed_full_run(world):
+    sync, full = await world.sync(often_empty=True), {"trigger": Trigger.MANUAL, "mode": Mode.FULL}
+    await world.ran(sync, Failure.NODE_FAILED, **full)
+    await world.ran(sync, reconciled=True)
+    assert await world.kinds() == ["run_failed"]
+    await world.ran(sync, reconciled=True, **full)
+    assert await world.alerts() == []
+
+
+async def test_an_outage_does_not_pass_by_itself_for_a_sync_without_a_schedule(world):
+    await world.ran(await world.sync(schedule="manual"), Failure.PROVIDER_UNAVAILABLE, trigger=Trigger.MANUAL)
+    (alert,) = await world.alerts()
+    assert (alert.outage, "run it again" in alert.what_to_do) == (False, True)
+
+
 async def test_an_uneventful_success_costs_no_write_and_still_gives_the_all_clear(world, monkeypatch):
     sync = await world.sync()
     await world.ran(sync, Failure.NODE_FAILED)

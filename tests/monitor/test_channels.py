@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import TypeAdapter, ValidationError
 
 from waybill import clock
-from waybill.clock import DAY, HOUR, MINUTE, SECOND
+from waybill.clock import DAY, HOUR, SECOND
 from waybill.failures import Failure
 from waybill.models.alert import ChannelSettings
 from waybill.network import Guard, Http
@@ -181,15 +181,15 @@ async def test_a_fleets_all_clear_does_not_wait_for_a_sync_that_stays_down(world
     await run(syncs, Failure.PROVIDER_UNAVAILABLE)
     assert await heard_after(SECOND) == ["Vendor outage (260 syncs so far)"]
     await run(syncs[130:])
-    assert len(await heard_after(HOUR)) == 1, "half are still down"
+    assert len(await heard_after(2 * HOUR)) == 1, "half are still down"
     await run(syncs[1:130])
-    assert len(await heard_after(HOUR + 2 * MINUTE)) == 1, "syncs are still coming back"
-    assert (await heard_after(2 * HOUR))[1:] == [
+    assert len(await heard_after(3 * HOUR)) == 1, "the last may only be waiting for its probe"
+    assert (await heard_after(4 * HOUR))[1:] == [
         "Resolved: Vendor outage (259 syncs; 1 still failing)",
         "Vendor outage (acme/s0)",
     ]
     await run(syncs[:1])
-    assert (await heard_after(3 * HOUR))[3:] == ["Resolved: Vendor outage (acme/s0)"]
+    assert (await heard_after(5 * HOUR))[3:] == ["Resolved: Vendor outage (acme/s0)"]
 
     fleet, fleet_over, own, own_over = receiver.bodies("platform")
     assert (fleet["count"], fleet_over["count"], fleet_over["still_failing"]) == (520, 518, 1)

@@ -8,7 +8,7 @@ from waybill.dlq import ReplayRefusedError
 from waybill.failures import Failure
 from waybill.leases import connect_redis
 from waybill.models.dlq import DeadLetter, Selection
-from waybill.models.run import Mode, Run, Status, Trigger
+from waybill.models.run import Counts, Mode, Run, Status, Trigger
 from waybill.models.sync import Pause
 from waybill_monitor.purge import purge_retired
 from waybill_monitor.replays import REPLAYS_PER_SECOND, Replays
@@ -116,6 +116,16 @@ async def test_after_a_partial_replay_an_entry_tells_of_its_parked_records_and_g
     await world.receipt(sync, "7")
     await world.ran(sync, written=1)
     assert await ids(world) == []
+
+
+async def test_a_cancelled_replay_does_not_make_up_for_a_failed_run(world):
+    sync = await world.sync()
+    original = await world.ran(sync, Failure.CONNECTION_UNAUTHORIZED)
+    retry = await world.dlq.replay(await world.dlq.get(original.id, "acme"), "owner")
+    await world.store.runs.end_if_unchanged(retry, Status.CANCELLED, clock.now(), counts=Counts(failed=1))
+    await world.review()
+
+    assert await ids(world) == [original.id]
 
 
 async def test_a_sync_that_is_not_active_is_not_replayed(world):

@@ -86,7 +86,11 @@ class Alerting:
             return await self.unproven_runs(sync) < UNPROVEN_MAX
         reconciled = alert.needs_reconciliation or kind in _CLEARED_BY_RECONCILIATION
         if reconciled or kind in _CLEARED_BY_FINISHING:
-            return await runs.finished_since(sync.id, alert.since, without=kind, reconciled=reconciled)
+            # The daily reconciliation of events, such as orders, leaves out all from before the schedule.
+            full = alert.needs_reconciliation and bool(sync.publication and sync.publication.often_empty)
+            return await runs.finished_since(
+                sync.id, alert.since, without=kind, reconciled=reconciled, full=full
+            )
         if kind is AlertKind.NO_PROGRESS:
             finished = await runs.finished_since(sync.id, alert.since)
             return finished or await runs.progressed_since(sync.id, alert.since, alert.opened_at)

@@ -47,7 +47,13 @@ def of_ended(run: Run, sync: Sync, now: datetime) -> list[Alert]:
     if run.status is not Status.FAILED or run.failure is None:
         return alerts
     if run.mode is not Mode.WITHDRAWALS:
-        return alerts if run.failure in _UNREMARKABLE else [*alerts, failed(run, now)]
+        if run.failure in _UNREMARKABLE:
+            return alerts
+        alert = failed(run, now)
+        if alert.outage and sync.rule.timetable is None:
+            to_do = "This sync has no schedule, so run it again once the other system answers."
+            alert = alert.model_copy(update={"outage": False, "what_to_do": to_do})
+        return [*alerts, alert]
     overtaken = sync.paused_by_person or (sync.publication and sync.publication.digest != run.digest)
     if overtaken or run.failure is Failure.LEASE_CONFLICT:
         return alerts

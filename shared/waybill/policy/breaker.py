@@ -11,7 +11,7 @@ from waybill.models.run import Mode, Run, Status
 from waybill.models.sync import Pause
 from waybill.policy.retry import REFUSALS_MAX
 
-_LONGEST_PROBE_WAIT = HOUR
+LONGEST_PROBE_WAIT = HOUR
 
 
 class Health(Enum):
@@ -52,8 +52,8 @@ def trip(failed: Sequence[Run], limits: Limits, interval: timedelta | None, *, n
 
 
 def probe_wait(limits: Limits, interval: timedelta | None, *, probes: int) -> timedelta:
-    first = min(limits.retry_wait, interval or limits.retry_wait, _LONGEST_PROBE_WAIT) * 2
-    return min(first * (1 << min(probes, 22)), _LONGEST_PROBE_WAIT)
+    first = min(limits.retry_wait, interval or limits.retry_wait, LONGEST_PROBE_WAIT) * 2
+    return min(first * (1 << min(probes, 22)), LONGEST_PROBE_WAIT)
 
 
 def after_probe(pause: Pause, probe: Run) -> Pause | None:

@@ -8,6 +8,7 @@ from waybill import clock
 from waybill.clock import HOUR, MINUTE
 from waybill.failures import Failure
 from waybill.models.alert import Alert, AlertKind
+from waybill.policy.breaker import LONGEST_PROBE_WAIT
 from waybill.settings import Settings
 from waybill.store import Store
 from waybill.store.alerts import Extent, Recipient
@@ -20,7 +21,7 @@ _RECIPIENTS: tuple[Recipient, ...] = ("platform", "workspace")
 _AT_ONCE = 500
 _GATHERS_AT_MOST = 6 * HOUR  # or a steady trickle would never be told of again
 _OUTAGE = "outage"
-_SETTLES_IN = 5 * MINUTE
+_SETTLES_IN = LONGEST_PROBE_WAIT + 15 * MINUTE  # by then every paused sync has been tried again
 _OWN_TO_A_SYNC = (Failure.NODE_FAILED, Failure.DESTINATION_REJECTED, AlertKind.REMOVAL_HELD)
 
 

@@ -58,14 +58,20 @@ class History(Lifecycle):
         return await self._exists({**_within(workspace), "succeeded_at": {"$gte": since}})
 
     async def finished_since(
-        self, sync_id: str, since: datetime, *, without: str | None = None, reconciled: bool = False
+        self,
+        sync_id: str,
+        since: datetime,
+        *,
+        without: str | None = None,
+        reconciled: bool = False,
+        full: bool = False,
     ) -> bool:
         """Whether a run other than a test began then or later and finished, `without` that kind of notice."""
         query = {
             "sync_id": sync_id,
             "created_at": {"$gte": since},
             "status": {"$in": [Status.SUCCEEDED, Status.PARTIAL]},
-            "mode": {"$ne": Mode.TEST},
+            "mode": Mode.FULL if full else {"$ne": Mode.TEST},
             **({"notices.kind": {"$ne": without}} if without else {}),
             **({"reconciled": True} if reconciled else {}),
         }

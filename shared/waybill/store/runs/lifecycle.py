@@ -87,7 +87,8 @@ class Lifecycle(Table[Run]):
         }
         # Stored beside the model, for the index that finds each sync's last success.
         success = {"succeeded_at": now} if is_success(ended) else {}
-        if ended.replays and parked:  # first, so that whoever waits for this run finds its entry up to date
+        if ended.replays and parked and status is not Status.CANCELLED:
+            # First, so that whoever waits for this run finds its entry up to date.
             replay = Replay(id=run.id, failure=failure, detail=detail, counts=ended.counts)
             await self._set({"_id": ended.replays, "sync_id": run.sync_id}, {"last_replay": replay})
         if not await self._set(_unchanged(run), changes | success):
