@@ -95,7 +95,7 @@ class Settings(BaseSettings, Limits):
     doubt_life: Duration = DAY
     """How long a write in doubt is expected to be able to land."""
     run_retention: Duration = 30 * DAY
-    """How long an ended run is kept, unless the DLQ lists it."""
+    """How long an ended run is kept, unless records are parked under it."""
 
     alert_delay: Duration = 10 * SECOND
     """How long a message waits for more alerts with the same cause."""

@@ -102,6 +102,7 @@ async def test_the_version_is_that_of_the_package(offline):
         pytest.param('{"a": [' + "{}," * 2_000_000, "800,000 keys and values", id="values"),
         pytest.param("a: " + "${LONG}" * 1_000_000, "variables add up to more than 8 MiB", id="variables"),
         pytest.param("".join(f"%TAG !a{n}! b\n" for n in range(400_000)), "%TAG lines", id="directives"),
+        pytest.param("".join(f"%TAG !a{n}! b\r" for n in range(400_000)), "%TAG lines", id="directives, CR"),
         pytest.param(f"? {'k' * 4_000_000}\n: [{'$NO,' * 600}]", "needs braces", id="a long key"),
     ],
 )

@@ -52,9 +52,9 @@ class Malformed(Exception):
 def parse(content: bytes) -> Node:
     if len(content) > BYTES_MAX:
         raise Malformed(f"the file is larger than {BYTES_MAX >> 20} MiB; split it and apply each part")
-    if (at := content.find(b"\n%TAG ")) >= 0:  # the parser compares each of these with all before it
-        place = Node("", content.count(b"\n", 0, at) + 2, 1)
-        raise Malformed("a sync file has no use for YAML tags; remove the %TAG lines", place)
+    # The parser compares each of these with all before it. UTF-16 puts a NUL beside each letter.
+    if re.search(rb"(?:^|[\r\n])%TAG[ \t]", content.replace(b"\0", b"")):
+        raise Malformed("a sync file has no use for YAML tags; remove the %TAG lines")
     try:
         documents = _Builder(yaml.parse(content, yaml.CSafeLoader)).documents()
         first, second = next(documents, None), next(documents, None)
