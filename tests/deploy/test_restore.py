@@ -113,13 +113,14 @@ def test_only_what_differs_from_the_backup_is_sent(restored):
     assert restored.resent.keys() == changed | {"opted_out", "reverted"}
 
 
-def test_what_had_arrived_before_is_resent_under_its_key(restored):
-    for name in ("edited", "twice", "new", "opted_out"):
+def test_an_upsert_that_had_arrived_before_is_resent_under_its_key(restored):
+    for name in ("edited", "twice", "new"):
         assert restored.resent[name].key == restored.before[name].key
 
 
-def test_a_later_change_has_a_higher_revision_than_any_that_was_forgotten(restored):
-    assert restored.resent["new_then_out"].revision > restored.before["new_then_out"].revision
+@pytest.mark.parametrize("name", ["new_then_out", "opted_out"])
+def test_a_withdrawal_has_a_higher_revision_than_any_that_was_forgotten(restored, name):
+    assert restored.resent[name].revision > restored.before[name].revision
 
 
 def test_opt_outs_hold_whenever_they_were_made(restored):
