@@ -122,13 +122,13 @@ class Broker:
         if queue is Queue.DEAD:
             # RabbitMQ 4 would drop a message after 20 deliveries, and 3.10 misreads "unlimited".
             return {"x-queue-type": "quorum", "x-delivery-limit": 2**31 - 1}
+        # Dead-lettering is at most once. At least once needs a helper process, and on RabbitMQ 3.10
+        # deleting a queue can crash that for good, and with it every queue until the broker restarts.
         return {
             "x-queue-type": "quorum",
             "x-delivery-limit": _DELIVERIES_MAX,
             "x-dead-letter-exchange": "",
             "x-dead-letter-routing-key": self.name(Queue.DEAD),
-            "x-dead-letter-strategy": "at-least-once",
-            "x-overflow": "reject-publish",
         }
 
     async def _use(self, action: Callable[[AbstractChannel], Awaitable[T]]) -> T:
