@@ -67,7 +67,7 @@ class Fleet:
     async def start(self, interval: int) -> None:
         """Gives every sync that interval in seconds, and returns once they have been under way a little."""
         # No slot falls before the last sync is stored, so the writing is no part of anyone's lag.
-        begins = clock.now() + timedelta(seconds=1 + len(self._syncs) / 800)
+        begins = clock.now() + timedelta(seconds=1 + len(self._syncs) / 200)
 
         async def reschedule(sync: Sync) -> Sync:
             sync = sync.changed(begins, **_ruled(sync, _but(sync.rule, schedule=f"{interval}s")))
