@@ -26,6 +26,7 @@ T = TypeVar("T")
 _DELIVERIES_MAX = 20  # generous, because a lost channel counts against every message that it held
 _TIMEOUT_SECONDS = 5
 _STUCK_SECONDS = 60
+_IDLE_SECONDS = 10
 _LOST = (*CONNECTION_EXCEPTIONS, aio_pika.exceptions.ChannelInvalidStateError, TimeoutError)
 
 
@@ -168,7 +169,7 @@ class Consumer:
         self._handlers: set[asyncio.Task[None]] = set()
         self._subscribed = False
         self._stopping = asyncio.Event()
-        self._turned = time.monotonic()
+        self._turned = self._heard = time.monotonic()
         service.task(f"consume {queue}", self._run)
         service.ready[f"rabbitmq ({queue})"] = self._ready
         service.live[f"consumer of {queue}"] = lambda: time.monotonic() - self._turned < _STUCK_SECONDS
@@ -214,11 +215,16 @@ class Consumer:
             queue = await channel.get_queue(self._broker.name(self._queue), ensure=False)
             tag = await queue.consume(self._take)
             consumers = (await channel.get_underlay_channel()).consumers  # type: ignore[attr-defined]
-            self._subscribed = True
+            self._subscribed, self._heard = True, time.monotonic()
             log.info("subscribed", queue=self._queue)
             # The broker can cancel a consumer and leave its channel open, as when the queue is deleted.
             while not channel.is_closed and tag in consumers:
                 self._turned = time.monotonic()
+                # It may even do that without a word, so a subscription that brings nothing is renewed.
+                if not self._handlers and self._turned - self._heard > _IDLE_SECONDS:
+                    async with asyncio.timeout(_TIMEOUT_SECONDS):
+                        await queue.cancel(tag)
+                        tag, self._heard = await queue.consume(self._take), self._turned
                 with suppress(TimeoutError):
                     async with asyncio.timeout(1):
                         await self._stopping.wait()
@@ -229,6 +235,7 @@ class Consumer:
             await _close(connection)
 
     async def _take(self, delivery: AbstractIncomingMessage) -> None:
+        self._heard = time.monotonic()
         # Our own task, because the library cancels its callbacks when a connection drops.
         handler = asyncio.create_task(self._settle(delivery))
         self._handlers.add(handler)
