@@ -5,7 +5,6 @@ Single writes from concurrent callers share one majority commit, and lookups by 
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import nullcontext
 from datetime import UTC
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -31,8 +30,6 @@ Operation = InsertOne[Doc] | ReplaceOne[Doc] | UpdateOne | DeleteOne
 StoreError = PyMongoError
 _DUPLICATE_KEY = 11000
 _TIMEOUT_SECONDS = 10
-_LARGE_WRITE = 100
-_LARGE_WRITES_AT_ONCE = 2
 
 
 def index(*keys: str, where: Doc | None = None, unique: bool = False) -> IndexModel:
@@ -63,8 +60,6 @@ class Database:
         self._indexes: dict[str, Sequence[IndexModel]] = {}
         self._prepared = asyncio.Event()
         self.write: Batcher[Operation, bool] = Batcher(self._write)
-        self.large_writes = asyncio.Semaphore(_LARGE_WRITES_AT_ONCE)
-        """More at once would contend with each other inside MongoDB, and crowd out the small ones."""
 
     async def prepare(self) -> None:
         """Checks the format and makes the indexes, waiting for MongoDB as long as it takes.
@@ -205,8 +200,7 @@ class Collection:
             return []
         await self._database.ready()
         try:
-            async with self._database.large_writes if len(operations) >= _LARGE_WRITE else nullcontext():
-                await self._collection.bulk_write(operations, ordered=False)
+            await self._collection.bulk_write(operations, ordered=False)
         except BulkWriteError as error:
             failures = error.details["writeErrors"]
             if error.details["writeConcernErrors"] or any(one["code"] != _DUPLICATE_KEY for one in failures):
