@@ -35,8 +35,8 @@ async def world(rig):
         yield made
 
 
-def kill_at(rig, point, sync):
-    return rig.proxy.trap(point, sync_id(sync), lambda step: rig.crash(step.runner))
+def kill_at(rig, point, sync, **options):
+    return rig.proxy.trap(point, sync_id(sync), lambda step: rig.crash(step.runner), **options)
 
 
 def moments(run):
@@ -150,16 +150,18 @@ async def test_a_frozen_runner_is_given_no_more_messages(rig):
     await until(lambda: consumers_are(2))
 
 
-async def test_an_import_under_way_survives_a_kill_and_is_not_sent_twice(rig, world):
+@pytest.mark.parametrize("point", ["after save_ticket", "before release"])
+async def test_an_import_survives_a_kill_and_is_neither_sent_nor_counted_twice(rig, world, point):
     shop, crm = world.shop(customers=700), world.brevo()
     crm.import_seconds = 2
     sync = await world.sync(shop, crm)
 
-    with kill_at(rig, "after save_ticket", sync):
+    with kill_at(rig, point, sync, only_if=lambda _: crm.calls["contacts.import"]):
         run = await sync.run()
 
     assert (run["status"], moments(run)["taken_over"]) == ("succeeded", 1)
     assert crm.mailable(7) == shop.consenting()
+    assert (run["counts"]["read"], run["counts"]["written"]) == (700, len(shop.consenting()))
     assert (crm.calls["contacts.import"], crm.calls["contacts.upsert"]) == (1, 0)
 
 

@@ -22,6 +22,7 @@ from waybill_runner.decisions import Decider
 from waybill_runner.ends import Ends, Workbench, open_ends
 from waybill_runner.intent import Intents
 from waybill_runner.jobs import Jobs
+from waybill_runner.mapping import trimmer
 from waybill_runner.meter import Meter
 from waybill_runner.pacing import Pacer
 from waybill_runner.planning import Batch, Planner
@@ -50,7 +51,8 @@ async def execute(bench: Workbench, claim: Claim, control: Control, meter: Meter
         cursors = Cursors(bench.registry, claim, control)
         floor = await _floor(claim, cursors) if ends.source.events and claim.run.scheduled else None
         courier = _courier(bench, claim, ends, control, meter, floor)
-        pacer = Pacer(room, control, ends.destination.bulk, courier.planner.intents.trim)
+        trim = trimmer(publication.rule, ends.destination.default_mapping)
+        pacer = Pacer(room, control, ends.destination.bulk, trim)
         walker = Walker(
             bench.settings, ends.source, courier, cursors, control, meter, pacer, floor, claim.run.created_at
         )

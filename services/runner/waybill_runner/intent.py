@@ -8,7 +8,7 @@ from msgspec import Struct
 from waybill.models.receipt import EMAIL, NO_CHANNEL, SMS, Channels, Outcome, Receipt
 from waybill.models.rule import Rule
 from waybill_connectors import Destination, Kind, Record
-from waybill_runner.mapping import mapper, sieve, trimmer
+from waybill_runner.mapping import mapper, sieve
 
 
 class Intent(Struct, gc=False):
@@ -33,8 +33,6 @@ class Intents:
     def __init__(self, rule: Rule, destination: Destination[Any, Any], floor: datetime | None) -> None:
         """Records created before `floor` are sent only if the destination has them already."""
         self._map, self._sieve = mapper(rule, destination.default_mapping), sieve(rule)
-        self.trim = trimmer(rule, destination.default_mapping)
-        """A record with only these of its fields has the same intent."""
         self._channels, self._floor = destination.channels, floor
         self._needs_address = destination.audience is not None
         self._takes_removals = destination.takes_removals

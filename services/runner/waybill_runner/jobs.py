@@ -124,7 +124,7 @@ class Jobs:
     async def settle(self, verdict: Verdict) -> None:
         """What was not read back, or met a block meanwhile, is in doubt and will be read afresh."""
         assert self._job is not None
-        changes = list(self.pending.values())
+        changes = await self._unsettled(self._job)
         contested = await self._contested(changes)
         confirmed, refused, unproven = [], [], []
         for change in changes:
@@ -141,6 +141,15 @@ class Jobs:
         await self._recorder.doubt(unproven)
         self._recorder.expect_recheck(time.time())  # the registry marks any record that changed meanwhile
         await self._close()
+
+    async def _unsettled(self, job: Job) -> list[Change]:
+        """An earlier owner may have got part of the way, and what it stored is counted already."""
+        settled = {
+            (receipt.id, receipt.revision)
+            for receipt in await self._registry.lookup(self._fence, list(self.pending))
+            if receipt.at >= job.began.timestamp()
+        }
+        return [one for id, one in self.pending.items() if (id, one.receipt.revision) not in settled]
 
     async def _introduced(
         self, changes: list[Change], in_budget: Callable[[], bool]

@@ -42,7 +42,9 @@ class Pacer:
     bulk: Bulk | None
     trim: Callable[[Fields], Fields]
 
-    def pace(self, *, large: bool) -> Pace:
+    def pace(self, *, large: bool, little_due: bool = False) -> Pace:
+        if little_due:  # so there is nothing to gather
+            return Pace()
         bulk, limits = self.bulk, self.control.limits
         fill = min(MINUTE, (limits.max_duration or 4 * MINUTE) / 4) if bulk else timedelta()
         if limits.max_api_calls:

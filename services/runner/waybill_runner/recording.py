@@ -61,13 +61,16 @@ class Recorder:
         self, changes: Sequence[Change], notes: Mapping[str, str], *, counted: bool = True
     ) -> None:
         now, confirmed = time.time(), self._decider.confirmed
-        receipts = [confirmed(change.receipt, notes.get(change.write.id, ""), now) for change in changes]
-        if counted and changes:
-            outcomes = Counter(receipt.outcome for receipt in receipts)
-            for outcome, records in outcomes.items():
-                self._meter.count(COUNTED_AS[outcome], records)
-            self._meter.progress(headway=Outcome.WRITTEN in outcomes)
-        await self._save_for(changes, receipts)
+        # Each part is stored with its count, so that the count never runs far ahead of the receipts.
+        for start in range(0, len(changes), _AT_ONCE):
+            part = changes[start : start + _AT_ONCE]
+            receipts = [confirmed(change.receipt, notes.get(change.write.id, ""), now) for change in part]
+            if counted:
+                outcomes = Counter(receipt.outcome for receipt in receipts)
+                for outcome, records in outcomes.items():
+                    self._meter.count(COUNTED_AS[outcome], records)
+                self._meter.progress(headway=Outcome.WRITTEN in outcomes)
+            await self._save_for(part, receipts)
 
     async def refuse(
         self, changes: Sequence[Change], reasons: Mapping[str, str], *, blocking: bool = False

@@ -23,7 +23,9 @@ class Room:
         if len(self._holders) >= self._places:
             self._turned_away_at = time.monotonic()
             return False
-        gc.collect()  # an earlier slice ended in an exception, whose frames and batch are left in a cycle
+        # A slice ends in an exception. Any task or object that kept it holds the batch in a cycle, and
+        # the collector comes by too seldom to free that before the next batch is read.
+        gc.collect()
         self._holders.add(who)
         return True
 
@@ -40,5 +42,5 @@ class Room:
             self._slow_claims_at.append(ended)
 
     def crowded(self, now: float) -> bool:
-        """Whether other runs are slow to start. A backfill's own claims are too few to make it so."""
+        """Whether runs are slow to start. One backfill claims once a slice, too seldom to make it so."""
         return now - self._slow_claims_at[0] < _CROWDED_SECONDS

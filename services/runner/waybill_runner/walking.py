@@ -15,7 +15,7 @@ from waybill_runner.courier import Courier
 from waybill_runner.cursors import Cursors, only_time_passed
 from waybill_runner.jobs import Checkpoint
 from waybill_runner.meter import Meter
-from waybill_runner.pacing import LARGE_FROM, Pace, Pacer
+from waybill_runner.pacing import LARGE_FROM, Pacer
 from waybill_runner.planning import Batch
 from waybill_runner.reading import EndlessError, Reader
 from waybill_runner.silence import GapError, proven_quiet
@@ -52,8 +52,8 @@ class Walker:
     async def _read(self, name: CursorName, cursor: Cursor, walk: Walk) -> Walk:
         walked_before = cursor.ended_at is not None and cursor.ended_at > self.run_created_at
         recount = walk.stage is Stage.FIRST and name is not CursorName.RECONCILE and not walked_before
-        pace = self._pace(name, large=walk.expected - walk.seen >= LARGE_FROM)
-        async with Reader(self.source, walk, pace) as reader:
+        pace = partial(self.pacer.pace, little_due=name in _RECONCILING and self.cursors.had_records)
+        async with Reader(self.source, walk, pace(large=walk.expected - walk.seen >= LARGE_FROM)) as reader:
             while reader.walk.positions:
                 batch = Batch(await self._next(reader), recount=recount)
                 full = len(batch.records) >= reader.pace.size
@@ -68,7 +68,7 @@ class Walker:
                 self.control.check_budget()
                 self.control.check_slice()
                 if full:
-                    reader.pace = self._pace(name, large=True)
+                    reader.pace = pace(large=True)
                 await self.pacer.rest(reader.pace, worked=clock.now() - began)
         return reader.walk
 
@@ -144,10 +144,6 @@ class Walker:
         await self.cursors.advance(name, cursor.model_copy(update=held))
         self.meter.headway = False
         return GapError(gap)
-
-    def _pace(self, name: CursorName, *, large: bool) -> Pace:
-        # A reconciliation finds little that is due, so there is nothing to gather.
-        return Pace() if name in _RECONCILING and self.cursors.had_records else self.pacer.pace(large=large)
 
 
 def _mark(probe: Probe) -> tuple[str, datetime] | None:
