@@ -6,7 +6,6 @@ from pathlib import Path
 from waybill.clock import format_duration
 from waybill.failures import CATALOGUE
 from waybill.models.rule import Limits
-from waybill.policy.retry import REFUSALS_MAX
 from waybill.settings import Settings
 
 NOTE = "<!-- Made by docs/generate.py. -->\n"
@@ -30,9 +29,8 @@ A failed run has one of these names. It adds the particulars to the first senten
 failed or the two counts of a gap.
 
 {table(["Name", "What happened", "What to do", "Fixed by", "Retried", "Counts for the breaker"], rows)}
-`budget_exceeded` counts for the breaker only if the run made no progress, and `destination_rejected` only
-if it reached {REFUSALS_MAX} refusals. A sync paused by nothing but {outages}
-resumes by itself. [Guarantees](guarantees.md#retries-and-the-breaker) has the rules.
+{outages} are outages. [The breaker](alerts.md#the-breaker) treats
+them apart, and has two exceptions to the last column.
 """
 
 
@@ -52,6 +50,15 @@ def settings():
 
 Services are set up by environment variables. A duration is a number and a unit, such as `30s`, `15m` or `1d`.
 A service that lacks an address or a secret that it needs refuses to start, and says how to make it.
+Give every other setting to all services alike.
+
+| Needs | Services |
+|---|---|
+| RabbitMQ and Redis | All but the registry |
+| MongoDB | All but runners |
+| The encryption keys | The console, the monitor and the registry |
+| The registry's token | The registry, and runners, which also need its address |
+| The admin token | The console |
 
 {table(headings, rows(field for field in fields if field[0] not in Limits.model_fields))}
 ## Limits

@@ -72,7 +72,8 @@ class Audience(ABC):
         """
 
     @abstractmethod
-    async def unblock(self, address: str, channels: Channels) -> None: ...
+    async def unblock(self, address: str, channels: Channels) -> None:
+        """Comes only after `look` and `objections` have shown nothing against it. Never creates a contact."""
 
     @abstractmethod
     async def create_blocked(self, address: str, channels: Channels) -> bool:

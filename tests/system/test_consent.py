@@ -318,14 +318,15 @@ async def test_an_opt_out_overtakes_a_long_backfill(world):
     assert last.email not in crm.seen_addresses
 
 
-async def test_an_old_objection_behind_our_own_block_follows_the_person_too(delivered):
+@pytest.mark.parametrize("address", ["old@example.com", "new@example.com"])
+async def test_an_old_objection_behind_our_own_block_stands_at_any_address(delivered, address):
     shop, crm, sync, person = delivered
     shop.update(person, consent="UNSUBSCRIBED")
     await sync.succeed()
     crm.contacts["old@example.com"].created_at = ago(days=200).timestamp()
     crm.unsubscribe("old@example.com", days_ago=120)
 
-    shop.update(person, consent="SUBSCRIBED", email="new@example.com")
+    shop.update(person, consent="SUBSCRIBED", email=address)
     await sync.succeed()
 
     assert crm.mailable() == set()

@@ -50,9 +50,6 @@ class BrevoAudience(Audience):
                 raise Refused(rejection.reason) from None
 
     async def unblock(self, address: str, channels: Channels) -> None:
-        """Email stays blocked after an objection too old for `look` to show."""
-        if channels >= EMAIL and await self._ever_objected(address):
-            channels -= EMAIL
         try:
             await self._update(address, _flags(channels, False))
         except Rejected as rejection:

@@ -135,7 +135,8 @@ class AddressBook:
         if standing is None:
             return
         await self._close(address, standing, block.held, unlist=unlist)
-        if opening := (liftable & standing.blocked) - standing.objected:
+        opening = (liftable & standing.blocked) - standing.objected
+        if opening and (opening := opening - await self._audience.objections(address)):
             await self._audience.unblock(address, opening)
         if liftable:
             done = liftable & standing.objected if doubtful else liftable

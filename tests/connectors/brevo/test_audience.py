@@ -19,14 +19,12 @@ async def test_an_objection_is_seen(crm, audience, event):
 
 
 @pytest.mark.parametrize("days_ago", [0, 91, 177, 178, 499, None])
-async def test_an_objection_of_any_age_keeps_email_blocked(crm, audience, days_ago):
+async def test_an_objection_of_any_age_is_found(crm, audience, days_ago):
     contact = crm.add_contact(ADA, email_blacklisted=True)
     contact.created_at -= 500 * 86_400
-    contact.sms_blacklisted = True
     if days_ago is not None:
         crm.unsubscribe(ADA, days_ago=days_ago)
-    await audience.unblock(ADA, EMAIL | SMS)
-    assert (contact.email_blacklisted, contact.sms_blacklisted) == (days_ago is not None, False)
+    assert await audience.objections(ADA) == (NO_CHANNEL if days_ago is None else EMAIL)
 
 
 async def test_leaving_one_list_is_an_objection(crm, audience):
