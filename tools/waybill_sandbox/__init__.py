@@ -22,7 +22,7 @@ Brevo
     seen_addresses  writes  automations     new_key() -> another connection to the same account
     await settled()                         spend("other", 100) uses up a rate pool
     settable: refused (addresses), refuse_all, unknown_ip, import_seconds, import_seconds_per_row,
-              order_contacts_mailable, conflict_code, attributes, lists
+              order_contacts_mailable, refuses_batches, conflict_code, attributes, lists
 
 Receiver
     state[id] (.kind, .revision, .data)  arrivals[key]  applied  idempotency_keys  refused (ids)

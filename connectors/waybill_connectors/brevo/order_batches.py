@@ -14,6 +14,7 @@ from msgspec import Struct
 from waybill import clock
 from waybill.clock import DAY, MINUTE, SECOND
 from waybill_connectors.brevo import values
+from waybill_connectors.brevo.answers import Rejected
 from waybill_connectors.brevo.api import Api, encode
 from waybill_connectors.brevo.order_format import Order, StoredOrder, build
 from waybill_connectors.brevo.processes import FIRST_WAIT, next_wait
@@ -25,6 +26,9 @@ _FAIR_WAIT = 15 * MINUTE
 _SETTLING = MINUTE
 """The wait for stragglers, once most of a batch has shown up."""
 _VANISHED = "Brevo accepted the order in a batch, but it never appeared there."
+_REJECTED = "Brevo refused a batch that held only this order."
+_FIRST_REJECTED = "rejected"
+"""The ticket in that case."""
 
 
 class _Accepted(Struct):
@@ -71,23 +75,37 @@ class OrderBatches(Bulk):
     async def start(self, writes: Sequence[Write]) -> str:
         """The ticket tells how many of the well-formed orders fitted into the batch."""
         self._require_mapping()
-        await self._api.context.redis.delete(self._key(writes))
+        redis, most_key = self._api.context.redis, self._api.key("orders:most")
+        await redis.delete(self._key(writes))
+        most = int(await redis.get(most_key) or self.maximum)
         batch, size = [], 0
-        for order in _build_all(writes)[0].values():
+        for order in list(_build_all(writes)[0].values())[:most]:
             size += len(encoded := encode(order)) + 1
             if size > _BODY_BYTES:
                 break
             batch.append(msgspec.Raw(encoded))
-        if batch:
+        if not batch:
+            return "0"
+        try:
             await self._api.submit("/orders/status/batch", {"orders": batch, "historical": True}, _Accepted)
+        except Rejected as rejection:
+            if rejection.status == 404:
+                raise
+            # Batches shrink until the order at fault is alone. One call a job, as the pool may run dry.
+            await redis.set(most_key, max(len(batch) // 2, 1), ex=DAY)
+            return _FIRST_REJECTED if len(batch) == 1 else "0"
+        if most < self.maximum:
+            await redis.set(most_key, 2 * most, ex=DAY)
         return str(len(batch))
 
     async def finish(self, ticket: str | None, writes: Sequence[Write], began: datetime) -> Verdict | Pending:
         orders, refused = _build_all(writes)
         if ticket:
-            orders = dict(list(orders.items())[: int(ticket)])
+            orders = dict(list(orders.items())[: 1 if ticket == _FIRST_REJECTED else int(ticket)])
         if orders and (age := clock.now() - began) < FIRST_WAIT:
             return Pending(FIRST_WAIT - age)
+        if ticket == _FIRST_REJECTED:
+            return Verdict({}, refused | {writes[position].id: _REJECTED for position in orders})
 
         search, looked = await self._search(self._key(writes), orders)
         missing = [writes[position] for position in orders if position not in search.found]

@@ -156,6 +156,23 @@ async def test_an_order_that_never_appears_is_refused_after_a_wait(crm, orders, 
     assert clock.now() - began >= MINUTE
 
 
+@pytest.mark.parametrize("bad", [0, 37, 99])
+async def test_an_order_that_sinks_its_batch_is_refused_alone(crm, orders, run_job, bad):
+    crm.refuses_batches, crm.refused = True, {"bad@example.com"}
+    writes, refused = (
+        [*old(range(bad)), *old([bad], address="bad@example.com"), *old(range(bad + 1, 100))],
+        {},
+    )
+
+    for _ in range(25):
+        if writes:
+            verdict = await run_job(orders().bulk, writes)
+            refused |= verdict.refused
+            writes = [write for write in writes if write.id not in {*verdict.confirmed, *refused}]
+
+    assert (writes, refused.keys(), len(crm.writes)) == ([], {str(bad)}, 99)
+
+
 async def test_a_batch_that_is_lost_whole_gets_a_second_try(crm, orders, run_job):
     crm.refuse_all, began = True, clock.now()
     verdict = await run_job(orders().bulk, old([1, 2]))

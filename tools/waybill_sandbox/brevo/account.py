@@ -53,6 +53,8 @@ class Brevo(Account):
         self.unknown_ip = False
         self.refused: set[str] = set()
         self.refuse_all = False
+        self.refuses_batches = False
+        """Whether one refused buyer sinks an order batch with a 400, where their order would just vanish."""
 
         self.contacts: dict[str, Contact] = {}  # by lower-case address
         self.by_id: dict[int, Contact] = {}  # also those without an address

@@ -86,6 +86,8 @@ def batch(crm: Brevo, request: Request) -> Answer:
     orders = required(request.body, "orders", list)
     if len(orders) > MAX_BATCH or request.size > MAX_BATCH_BYTES:
         raise Refusal("A batch holds at most 1,000 orders and 5 MB", "out_of_range")
+    for order in orders if crm.refuses_batches else ():
+        check_accepted(crm, required(order, "identifiers", dict).get("email_id"))
     historical = optional(request.body, "historical", bool) is not False
     crm.later(_land(crm, orders, historical, request.call.faults.get("drop_rows")))
     return 202, {"batch_id": secrets.randbelow(10**9), "count": len(orders)}
