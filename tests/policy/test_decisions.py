@@ -200,3 +200,10 @@ def test_a_deletion_outranks_what_was_sent_after_the_backup_that_its_receipt_com
     deletion = DECIDER.decide("1", (T0, now), None, INTENTS.of_vanished(backed_up), backed_up, now)
 
     assert deletion.write.revision > sent_since.revision
+
+
+def test_a_refused_withdrawal_is_tried_once_by_each_run_however_long_that_lasts():
+    refused = DECIDER.refused(decide(None, 0, consent="no"), "no", 0, blocking=False)
+
+    assert not isinstance(decide(refused, 86_400, consent="no"), Change)
+    assert isinstance(decide(refused, 1, consent="no", decider=replace(DECIDER, run_id="next")), Change)

@@ -15,7 +15,7 @@ from waybill.models.progress import CursorName, Walk
 from waybill.models.run import Run, Trigger
 from waybill.settings import Settings
 from waybill_connectors import Page, Record
-from waybill_runner.control import Control
+from waybill_runner.control import Control, SliceOver
 from waybill_runner.cursors import Cursors
 from waybill_runner.meter import Meter
 from waybill_runner.pacing import Pace
@@ -50,6 +50,17 @@ async def test_a_lease_is_renewed_only_while_the_run_makes_progress(work):
         work.meter.progress(headway=True)
         await rounds(5)
         assert work.leases.renew.await_count == 1
+
+
+def test_a_slice_that_was_spent_on_preparing_gets_time_to_write_once(work):
+    work.control.slice_ends = clock.now()
+    work.control.begin_writing()
+    assert work.control.slice_ends - clock.now() > work.settings.run_slice / 3
+
+    work.control.slice_ends = clock.now()
+    work.control.begin_writing()
+    with pytest.raises(SliceOver):
+        work.control.check_slice()
 
 
 async def test_a_run_without_its_lease_moves_no_cursor(work):

@@ -9,7 +9,15 @@ from waybill.clock import DAY
 from waybill.models.receipt import EMAIL, NO_CHANNEL, SMS, Channels
 from waybill_connectors.brevo.answers import Rejected
 from waybill_connectors.brevo.api import Api
-from waybill_connectors.brevo.directory import BY_EMAIL, Contact, Listing, contact_path, find, possible
+from waybill_connectors.brevo.directory import (
+    BY_EMAIL,
+    PAGES_MAX,
+    Contact,
+    Listing,
+    contact_path,
+    find,
+    possible,
+)
 from waybill_connectors.destination import Audience, Refused, Standing
 
 _FLAGS = {"email": "emailBlacklisted", "sms": "smsBlacklisted"}
@@ -71,14 +79,16 @@ class BrevoAudience(Audience):
         return EMAIL if await self._ever_objected(address) else NO_CHANNEL
 
     async def absent(self, addresses: Collection[str]) -> set[str]:
-        listing = Listing(self._api, {})
-        if len(addresses) > self._listing_calls + 1:
+        listing, worth = Listing(self._api, {}), min(len(addresses) - 1, PAGES_MAX)
+        if self._listing_calls < worth:
             self._listing_calls = await listing.calls()
-        if len(addresses) <= self._listing_calls + 1:
+        if self._listing_calls >= worth:
             return set()
         unseen = {address.lower() for address in addresses}
         async for page in listing.pages():
             unseen.difference_update(contact.address for contact in page)
+            if not unseen:
+                return set()
         return {address for address in addresses if address.lower() in unseen} if listing.whole else set()
 
     async def _ever_objected(self, address: str) -> bool:

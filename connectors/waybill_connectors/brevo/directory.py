@@ -13,6 +13,8 @@ from waybill_connectors.brevo.api import Api
 BY_EMAIL = {"identifierType": "email_id"}
 _PAGE = 1000
 _OVERLAP = 20
+PAGES_MAX = 300
+"""Of a listing that only saves calls. It cannot be resumed, so it has to end well within a lease."""
 
 
 class ConsentGroup(Struct):

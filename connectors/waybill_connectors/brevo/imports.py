@@ -14,7 +14,7 @@ from waybill_connectors.brevo import values
 from waybill_connectors.brevo.answers import Rejected, missing_list
 from waybill_connectors.brevo.api import Api, encode
 from waybill_connectors.brevo.attributes import CLEAR, PHONES, Schema
-from waybill_connectors.brevo.directory import Listing
+from waybill_connectors.brevo.directory import PAGES_MAX, Listing
 from waybill_connectors.brevo.processes import FIRST_WAIT, ImportTurn, next_wait
 from waybill_connectors.context import Throttled
 from waybill_connectors.destination import Bulk, Pending, Verdict, Write
@@ -120,7 +120,7 @@ class Imports(Bulk):
         rest = [write for write in writes if write.id not in confirmed]
         # A row that changed nothing may not count as modified, and a shop moving in has many of those.
         everyone = Listing(self._api, {})
-        if len(rest) > 10 and await everyone.calls() < len(rest) // 2:
+        if len(rest) > 10 and await everyone.calls() < min(len(rest) // 2, PAGES_MAX):
             confirmed |= await self._sweep(everyone, rest)
         return Verdict(confirmed)
 

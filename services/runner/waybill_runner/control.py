@@ -41,6 +41,7 @@ class Control:
         self.slice_ends = clock.now() + bench.settings.run_slice
         self.withdrawals_due: datetime | None = None
         """When a long run next looks for new opt-outs. No wait of its own choosing may pass this."""
+        self._writing = False
         self._ending: Ending | None = None
         self._deadlines: dict[asyncio.Timeout, float] = {}
 
@@ -70,6 +71,12 @@ class Control:
         """Ask only after getting something done, or every slice could end at the same place."""
         if clock.now() >= self.slice_ends:
             raise SliceOver
+
+    def begin_writing(self) -> None:
+        """Leaves at least half a slice, or a batch that is slow to prepare would only ever trickle out."""
+        if not self._writing:
+            self._writing = True
+            self.slice_ends = max(self.slice_ends, clock.now() + self._bench.settings.run_slice / 2)
 
     def writes_left(self) -> int | None:
         counts, budget = self._meter.counts, self.limits.max_writes

@@ -151,6 +151,7 @@ class Courier:
 
     def _may_send(self, change: Change, calls_made: int) -> None:
         self.control.check()
+        self.control.begin_writing()
         if calls_made:
             self.control.check_slice()
         if change.write.kind is Kind.UPSERT:

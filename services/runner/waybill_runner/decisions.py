@@ -14,7 +14,6 @@ from waybill_connectors import Kind, Write
 from waybill_runner.intent import Intent
 
 _encode = msgspec.msgpack.Encoder().encode
-_WITHDRAWAL_RETRY_SECONDS = 60
 _BULK_TRIES = 2
 
 
@@ -77,7 +76,7 @@ class Decider:
             after = Receipt(
                 id, intent.outcome, version, fingerprint, _revision(version), self.run_id, now, self.epoch
             )
-        elif receipt.fingerprint != fingerprint or self._owed(receipt, now):
+        elif receipt.fingerprint != fingerprint or self._owed(receipt):
             after = self._successor(receipt, intent.outcome, version, fingerprint, now)
         else:
             due = receipt.recheck_at is not None and receipt.recheck_at <= now
@@ -115,12 +114,12 @@ class Decider:
             return replace(receipt, outcome=Outcome.WITHDRAWAL_FAILED, recheck_at=now)
         return replace(receipt, outcome=Outcome.PARKED, recheck_at=None)
 
-    def _owed(self, receipt: Receipt, now: float) -> bool:
-        """Whether this very version is still to be sent."""
+    def _owed(self, receipt: Receipt) -> bool:
+        """Whether this very version is still to be sent. A run tries a refused one once, so that it ends."""
         if receipt.outcome is Outcome.PARKED:
             return self.replays is not None and receipt.entry == self.replays and receipt.run != self.run_id
         if receipt.outcome is Outcome.WITHDRAWAL_FAILED:
-            return receipt.run != self.run_id or now - receipt.at > _WITHDRAWAL_RETRY_SECONDS
+            return receipt.run != self.run_id
         return receipt.outcome is Outcome.IN_DOUBT
 
     def _successor(

@@ -115,6 +115,17 @@ async def test_a_listing_that_never_ends_is_given_up_and_makes_nobody_look_absen
     assert crm.calls == {"contacts.list": 8}
 
 
+async def test_a_listing_ends_once_it_has_shown_everyone(crm, audience, crowd):
+    assert await audience.absent({contact.email for contact in crowd[:50]}) == set()
+    assert crm.calls == {"contacts.list": 2}
+
+
+async def test_an_account_too_large_to_list_within_a_lease_is_not_listed(crm, audience, crowd, monkeypatch):
+    monkeypatch.setattr("waybill_connectors.brevo.audience.PAGES_MAX", 2)
+    assert await audience.absent(STRANGERS) == set()
+    assert crm.calls == {"contacts.list": 1}
+
+
 async def test_a_few_people_are_not_worth_a_listing(crm, audience, crowd):
     for _ in range(3):
         assert await audience.absent(sorted(STRANGERS)[:4]) == set()
