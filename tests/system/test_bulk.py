@@ -72,6 +72,22 @@ async def test_an_import_cannot_undo_a_later_opt_out(world):
     await until(lambda: crm.mailable() == shop.consenting())
 
 
+async def test_the_import_of_a_draft_cannot_undo_an_opt_out_at_another_shop(world):
+    shop, other, crm = world.shop(), world.shop(), world.brevo()
+    person, *_ = [shop.add_customer(at=ago(days=1)) for _ in range(600)]
+    other.add_customer(email=person.email, consent="UNSUBSCRIBED")
+    held = crm.fault("import_held", on="contacts.import")
+    sync = await world.sync(shop, crm, schedule="2s")
+    await held.reached()
+    await (await world.sync(other, crm, name="other")).succeed()
+
+    await sync.edit(schedule="3s")
+    await until(lambda: sync.runs("failed"))
+    held.release()
+
+    await until(lambda: crm.mailable() == shop.consenting() - {person.email})
+
+
 async def test_old_orders_start_no_automations_and_are_confirmed_by_reading_back(world):
     shop, crm = world.shop(customers=40, orders=60, awkward=True), world.brevo()
     sync = await world.sync(shop, crm, reads=ORDERS, writes=ORDERS)

@@ -7,6 +7,7 @@ that meet at one address, at least one therefore sees the other's work and puts 
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -79,6 +80,11 @@ class AddressBook:
     async def hold(self, change: Change, address: str, inherited: Channels = NO_CHANNEL) -> Block:
         hold = Hold(change.holds, change.receipt.version, inherited)
         return await self._update(address, lambda block: with_hold(block, self._holder(change), hold))
+
+    async def enforce(self, address: str) -> None:
+        """Blocks what is held, after a bulk job that may have created the contact open."""
+        with suppress(BlockRefused):  # the job's write is in doubt, and reports this when it is sent again
+            await self._settle(address, await self._block(address))
 
     async def absent(self, addresses: Sequence[str]) -> set[str]:
         return await self._audience.absent(addresses)

@@ -126,6 +126,9 @@ class Jobs:
         assert self._job is not None
         changes = await self._unsettled(self._job)
         contested = await self._contested(changes)
+        if self._book:
+            for address in contested:  # now, since a sync that may not run sends no upsert again
+                await self._book.enforce(address)
         confirmed, refused, unproven = [], [], []
         for change in changes:
             id, change.receipt.epoch = change.write.id, self._fence.epoch
