@@ -9,7 +9,7 @@ from tests.chaos.destinations import Contacts
 from tests.chaos.plan import plan
 from tests.chaos.rig import SHORT, Rig, sync_id
 from tests.chaos.storm import Storm
-from tests.support.world import World, ago, failure, until
+from tests.support.world import ORDERS, World, ago, failure, until
 from waybill.broker import Message
 from waybill.failures import RunError
 from waybill.leases import Lease, Leases
@@ -163,6 +163,40 @@ async def test_an_import_survives_a_kill_and_is_neither_sent_nor_counted_twice(r
     assert crm.mailable(7) == shop.consenting()
     assert (run["counts"]["read"], run["counts"]["written"]) == (700, len(shop.consenting()))
     assert (crm.calls["contacts.import"], crm.calls["contacts.upsert"]) == (1, 0)
+
+
+@pytest.mark.parametrize("trouble", ["kill", "error"])
+async def test_a_check_that_is_cut_off_repeats_no_confirmed_write(rig, world, trouble):
+    shop, crm = world.shop(), world.brevo()
+    shop.add_customer()
+    sync = await world.sync(shop, crm)
+    await sync.succeed()
+    ledger = rig.books(sync).fence.ledger
+    async with rig.mongo() as mongo:
+        due = {"ledger": ledger, "recheck_at": 0.0}
+        await mongo.receipts.update_many({"_id": {"$regex": f"^{ledger}"}}, {"$set": due})
+
+    if trouble == "kill":
+        with kill_at(rig, "after reserve", sync):
+            assert moments(await sync.run())["taken_over"] == 1
+    else:
+        crm.fault("error", on="contacts.get", times=1)
+        assert failure(await sync.run()) == "provider_unavailable"
+        await sync.succeed()
+
+    assert (crm.mailable(7), repeated(crm)) == (shop.consenting(), 0)
+
+
+async def test_an_order_between_a_backfill_and_the_first_slot_is_sent(rig, world):
+    shop, crm = world.shop(), world.brevo()
+
+    async with rig.without("scheduler"):
+        sync = await world.sync(shop, crm, reads=ORDERS, writes=ORDERS, schedule="1s")
+        await sync.succeed()
+        order = shop.add_order(shop.add_customer())
+        await asyncio.sleep(1)  # times are in whole seconds
+
+    await until(lambda: str(order.id) in crm.orders, 20)
 
 
 async def test_a_long_run_works_in_slices(world):

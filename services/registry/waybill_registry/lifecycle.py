@@ -13,7 +13,7 @@ from waybill.failures import Failure, RunError
 from waybill.leases import Lease
 from waybill.models.base import scoped
 from waybill.models.preview import Report
-from waybill.models.receipt import Receipt
+from waybill.models.receipt import Outcome, Receipt
 from waybill.models.rule import Limits, Rule
 from waybill.models.run import Moment, Run, Status, Trigger
 from waybill.models.sync import Sync
@@ -138,8 +138,9 @@ class RunCalls(Ownership):
             reserved: list[Receipt] = [] if left.bulk else _decode_receipts(payload)
             stored = await store.receipts.lookup(vault, left.ledger, [receipt.id for receipt in reserved])
             reached = {receipt.id: (receipt.revision, receipt.epoch) for receipt in stored}
+            known = {_result(receipt) for receipt in stored}
             doubts = [
-                doubted(receipt, now=time.time(), epoch=fence.epoch)
+                doubted(receipt, now=time.time(), epoch=fence.epoch, check=_result(receipt) in known)
                 for receipt in reserved
                 if reached.get(receipt.id, (0, 0)) < (receipt.revision, left.epoch)
             ]
@@ -185,3 +186,8 @@ class RunCalls(Ownership):
         return self._settings.limits_for(
             sync.publication.rule.limits if sync and sync.publication else Limits()
         )
+
+
+def _result(receipt: Receipt) -> tuple[str, int, Outcome]:
+    """A reserved write whose result is stored already is only a check."""
+    return receipt.id, receipt.revision, receipt.outcome

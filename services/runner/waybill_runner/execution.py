@@ -162,7 +162,11 @@ async def _floor(claim: Claim, cursors: Cursors) -> datetime:
     cursor = cursors[CursorName.SCHEDULED]
     if cursor.floor is not None:
         return cursor.floor
-    floor = claim.run.created_at.replace(microsecond=0)
+    published_at = claim.publication.at
+    walked = (cursors[name].ended_at for name in (CursorName.MANUAL, CursorName.FULL))
+    # A person's backfill holds up the first slot, and what came after its last read is nobody else's to send.
+    backfilled = any(at and at >= published_at for at in walked)
+    floor = (published_at if backfilled else claim.run.created_at).replace(microsecond=0)
     await cursors.advance(CursorName.SCHEDULED, cursor.model_copy(update={"floor": floor}))
     return floor
 

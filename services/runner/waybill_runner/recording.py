@@ -86,7 +86,8 @@ class Recorder:
 
     async def doubt(self, changes: Sequence[Change]) -> None:
         _DOUBTS.inc(len(changes))
-        receipts = [doubted(change.receipt, now=time.time(), epoch=self._fence.epoch) for change in changes]
+        now, epoch = time.time(), self._fence.epoch
+        receipts = [doubted(change.receipt, now=now, epoch=epoch, check=change.check) for change in changes]
         await self._save_for(changes, receipts)
 
     async def _save_for(self, changes: Sequence[Change], receipts: Sequence[Receipt]) -> None:

@@ -8,12 +8,14 @@ _FIRST_RECHECK_SECONDS = 10
 _GROWTH = 3
 
 
-def doubted(receipt: Receipt, *, now: float, epoch: int) -> Receipt:
-    """The receipt of a write that was reserved and never confirmed. The next run sends it again."""
+def doubted(receipt: Receipt, *, now: float, epoch: int, check: bool = False) -> Receipt:
+    """The receipt of a write that was reserved and never confirmed. The next run sends it again.
+
+    A `check` of a confirmed write stays a check, so the destination is read first.
+    """
     oldest = receipt.doubt[0] if receipt.doubt else receipt.revision
-    return replace(
-        receipt, outcome=Outcome.IN_DOUBT, at=now, epoch=epoch, doubt=(oldest, now), recheck_at=now
-    )
+    outcome = receipt.outcome if check else Outcome.IN_DOUBT
+    return replace(receipt, outcome=outcome, at=now, epoch=epoch, doubt=(oldest, now), recheck_at=now)
 
 
 def recheck_at(doubt: tuple[int, float] | None, revision: int, *, now: float, life: float) -> float | None:
