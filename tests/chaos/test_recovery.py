@@ -150,7 +150,7 @@ async def test_a_frozen_runner_is_given_no_more_messages(rig):
     await until(lambda: consumers_are(2))
 
 
-@pytest.mark.parametrize("point", ["after save_ticket", "before release"])
+@pytest.mark.parametrize("point", ["after save_ticket", "after complete"])
 async def test_an_import_survives_a_kill_and_is_neither_sent_nor_counted_twice(rig, world, point):
     shop, crm = world.shop(customers=700), world.brevo()
     crm.import_seconds = 2
