@@ -187,6 +187,22 @@ async def test_a_check_that_is_cut_off_repeats_no_confirmed_write(rig, world, tr
     assert (crm.mailable(7), repeated(crm)) == (shop.consenting(), 0)
 
 
+async def test_a_record_parked_by_a_runner_that_died_before_counting_it_is_listed(rig, world):
+    shop, crm = world.shop(), world.brevo()
+    crm.refused = {shop.add_customer().email}
+    sync = await world.sync(shop, crm)
+
+    async def lose_count(step):
+        await rig.crash(step.runner)
+        async with rig.mongo() as mongo:
+            await mongo.runs.update_one({"_id": step.arguments[0].run_id}, {"$set": {"counts.failed": 0}})
+
+    with rig.proxy.trap("after complete", sync_id(sync), lose_count):
+        run = await sync.run()
+
+    assert (run["counts"]["failed"], [entry["id"] for entry in await world.dlq()]) == (1, [run["id"]])
+
+
 async def test_an_order_between_a_backfill_and_the_first_slot_is_sent(rig, world):
     shop, crm = world.shop(), world.brevo()
 

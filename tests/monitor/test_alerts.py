@@ -37,10 +37,11 @@ async def test_an_alert_opens_once_and_only_a_real_success_closes_it(world):
     assert await world.kinds(resolved=True) == ["run_failed"] * 2
 
 
-async def test_the_alert_of_a_failed_full_run_stays_until_the_whole_source_was_reconciled(world):
+@pytest.mark.parametrize("failure", [Failure.PROVIDER_UNAVAILABLE, Failure.SOURCE_INCOMPLETE])
+async def test_the_alert_of_a_failed_full_run_stays_until_the_whole_source_was_reconciled(world, failure):
     sync = await world.sync()
-    await world.ran(sync, Failure.PROVIDER_UNAVAILABLE)
-    full = await world.ran(sync, Failure.PROVIDER_UNAVAILABLE, trigger=Trigger.MANUAL, mode=Mode.FULL)
+    await world.ran(sync, failure)
+    full = await world.ran(sync, failure, trigger=Trigger.MANUAL, mode=Mode.FULL)
     await world.ran(sync)
     (alert,) = await world.alerts()
     assert (alert.run_id, "--full" in alert.what_to_do) == (full.id, True)
@@ -55,6 +56,23 @@ async def test_the_daily_reconciliation_of_orders_does_not_make_up_for_a_failed_
     assert await world.kinds() == ["run_failed"]
     await world.ran(sync, reconciled=True, **full)
     assert await world.alerts() == []
+
+
+async def test_a_scheduled_run_does_not_make_up_for_a_failed_backfill_of_orders(world):
+    sync = await world.sync(often_empty=True)
+    await world.ran(sync, Failure.PROVIDER_UNAVAILABLE, trigger=Trigger.MANUAL)
+    await world.ran(sync)
+    (alert,) = await world.alerts()
+    assert (alert.outage, "run it again" in alert.what_to_do) == (False, True)
+    await world.ran(sync, trigger=Trigger.MANUAL)
+    assert await world.alerts() == []
+
+
+async def test_a_withdrawals_only_run_does_not_show_that_a_refused_block_has_landed(world):
+    sync = await world.sync()
+    await world.ran(sync, notices=[Notice(kind="withdrawal_failed", detail="")])
+    await world.ran(sync, mode=Mode.WITHDRAWALS)
+    assert await world.kinds() == ["withdrawal_failed"]
 
 
 async def test_an_outage_does_not_pass_by_itself_for_a_sync_without_a_schedule(world):

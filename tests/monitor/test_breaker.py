@@ -5,7 +5,7 @@ import pytest
 from waybill import clock
 from waybill.failures import Failure
 from waybill.models.run import Mode, Trigger
-from waybill.models.sync import Connection
+from waybill.models.sync import Approval, Connection
 
 
 @pytest.fixture
@@ -61,8 +61,16 @@ async def test_a_probe_that_fails_for_another_reason_ends_the_probing_and_says_s
     await world.review()
     assert await probe(world, down) is None
     (alert,) = (alert for alert in await world.alerts() if alert.kind == "sync_paused")
-    assert alert.failure == "connection_unauthorized"
+    assert (alert.failure, alert.outage) == ("connection_unauthorized", False)
     assert "publish it again" in alert.what_to_do
+
+
+async def test_a_request_to_publish_does_not_end_the_probing(world, down):
+    await world.change(down, approval=Approval(digest="d", by="owner", at=clock.now()))
+    await world.end(await probe(world, down))
+    await world.review()
+    await world.change(down, approval=None)
+    assert (await world.store.syncs.get(down.id)).state == "active"
 
 
 async def test_a_probe_never_undoes_a_pause_by_a_person(world, down):
@@ -75,11 +83,16 @@ async def test_a_probe_never_undoes_a_pause_by_a_person(world, down):
 
 
 @pytest.mark.parametrize(
-    ("account", "state", "kinds"), [("crm-2", "draft", ["connection_changed"]), ("crm-1", "active", [])]
+    ("account", "target", "state", "kinds"),
+    [
+        ("crm-2", "d", "draft", ["connection_changed"]),
+        (None, "elsewhere", "draft", ["connection_changed"]),
+        ("crm-1", "d", "active", []),
+    ],
 )
-async def test_a_secret_for_another_account_makes_the_sync_a_draft(world, account, state, kinds):
+async def test_a_connection_to_another_account_makes_the_sync_a_draft(world, account, target, state, kinds):
     sync = await world.sync()
-    fields = {"workspace": "acme", "name": "crm", "type": "brevo", "sealed": b"", "target": "d"}
+    fields = {"workspace": "acme", "name": "crm", "type": "brevo", "sealed": b"", "target": target}
     await world.store.connections.add(
         Connection(id="acme/crm", account=account, changed_at=clock.now(), **fields)
     )

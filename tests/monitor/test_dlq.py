@@ -118,6 +118,17 @@ async def test_after_a_partial_replay_an_entry_tells_of_its_parked_records_and_g
     assert await ids(world) == []
 
 
+async def test_a_backfill_that_refusals_stopped_stays_listed_until_the_rest_was_read(world):
+    sync = await world.sync(often_empty=True)
+    stopped = await world.ran(sync, Failure.DESTINATION_REJECTED, trigger=Trigger.MANUAL, failed=20)
+    await world.ran(sync, written=1)
+    await world.entries.release_empty()
+    assert await ids(world) == [stopped.id]
+
+    await world.ran(sync, trigger=Trigger.MANUAL, written=1)
+    assert await ids(world) == []
+
+
 async def test_a_cancelled_replay_does_not_make_up_for_a_failed_run(world):
     sync = await world.sync()
     original = await world.ran(sync, Failure.CONNECTION_UNAUTHORIZED)

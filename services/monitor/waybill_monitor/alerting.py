@@ -4,6 +4,7 @@ The same question is asked before an alert opens, so a review that comes late ra
 """
 
 from datetime import datetime
+from functools import partial
 
 import structlog
 
@@ -11,6 +12,7 @@ from waybill import clock
 from waybill.batching import Batcher
 from waybill.models.alert import Alert, AlertKind
 from waybill.models.progress import CursorName
+from waybill.models.run import WHOLE_JOB
 from waybill.models.sync import Sync
 from waybill.store import Store
 from waybill_monitor.chores import each
@@ -20,7 +22,7 @@ log = structlog.get_logger()
 UNPROVEN_MAX = 10
 _GAPS = (AlertKind.SOURCE_UNREADABLE, AlertKind.SOURCE_INCOMPLETE)
 _CLEARED_BY_RECONCILIATION = (AlertKind.REMOVAL_HELD, AlertKind.RECONCILIATION_INCOMPLETE)
-_CLEARED_BY_FINISHING = (AlertKind.API_VERSION, AlertKind.WITHDRAWAL_FAILED, AlertKind.WITHDRAWALS_WAITING)
+_CLEARED_BY_FINISHING = (AlertKind.API_VERSION, AlertKind.WITHDRAWALS_WAITING)
 
 
 class Alerting:
@@ -84,16 +86,16 @@ class Alerting:
             return sync.published
         if kind is AlertKind.UNPROVEN_QUIET:
             return await self.unproven_runs(sync) < UNPROVEN_MAX
-        reconciled = alert.needs_reconciliation or kind in _CLEARED_BY_RECONCILIATION
-        if reconciled or kind in _CLEARED_BY_FINISHING:
-            # The daily reconciliation of events, such as orders, leaves out all from before the schedule.
-            full = alert.needs_reconciliation and bool(sync.publication and sync.publication.often_empty)
-            return await runs.finished_since(
-                sync.id, alert.since, without=kind, reconciled=reconciled, full=full
-            )
+        finished = partial(runs.finished_since, sync.id, alert.since, manual=alert.needs_manual_run)
+        if alert.needs_reconciliation or kind in _CLEARED_BY_RECONCILIATION:
+            return await finished(without=kind, reconciled=True)
+        if kind in _CLEARED_BY_FINISHING:
+            return await finished(without=kind)
+        if alert.needs_manual_run or kind is AlertKind.WITHDRAWAL_FAILED:
+            # A withdrawals-only run does not try again the block that a change of address called for.
+            return await finished(without=kind, modes=WHOLE_JOB)
         if kind is AlertKind.NO_PROGRESS:
-            finished = await runs.finished_since(sync.id, alert.since)
-            return finished or await runs.progressed_since(sync.id, alert.since, alert.opened_at)
+            return await finished() or await runs.progressed_since(sync.id, alert.since, alert.opened_at)
         if kind in _GAPS and await self._has_gap(sync):
             return False  # a success on the sync's other cursor does not close it
         success = await self._last_success(sync.id)

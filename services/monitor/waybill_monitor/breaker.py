@@ -74,7 +74,7 @@ class Breaker:
     async def _probe(self, sync: Sync) -> None:
         assert sync.pause is not None
         pause, publication = sync.pause, sync.publication
-        if publication is None or sync.state is not SyncState.PAUSED or sync.paused_by_person:
+        if publication is None or not sync.published or sync.paused_by_person:
             changes: dict[str, object] = {"probe_at": None}
         elif await self._start_probe(sync, pause):
             # The next one is set now, so a probe that is cancelled or lost does not end the probing.

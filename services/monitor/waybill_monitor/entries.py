@@ -2,7 +2,9 @@
 
 from waybill import clock
 from waybill.failures import Failure
-from waybill.models.run import Run
+from waybill.models.run import WHOLE_JOB, Run
+from waybill.policy.retry import REFUSALS_MAX
+from waybill.policy.staleness import beyond_schedule
 from waybill.store import Store
 from waybill_monitor.chores import each
 
@@ -30,9 +32,18 @@ class Entries:
         return seen
 
     async def _release_if_empty(self, entry: Run) -> None:
-        if await self._store.receipts.count_parked(entry.id):
+        if await self._store.receipts.count_parked(entry.id) or await self._left_unread(entry):
             return
         if (entry.last_replay or entry).failure in (None, Failure.DESTINATION_REJECTED):
             await self._store.runs.unlist_if_listed(entry.id, "replayed", clock.now())
         else:  # it is still a failed run
             await self._store.runs.let_expire(entry.id, clock.now())
+
+    async def _left_unread(self, entry: Run) -> bool:
+        """Whether refusals stopped the run, and no other has been through the rest of its records."""
+        if entry.failure is not Failure.DESTINATION_REJECTED or entry.counts.failed < REFUSALS_MAX:
+            return False
+        sync = await self._store.syncs.get(entry.sync_id)
+        return sync is not None and not await self._store.runs.finished_since(
+            sync.id, entry.created_at, modes=WHOLE_JOB, manual=beyond_schedule(entry, sync)
+        )

@@ -3,6 +3,7 @@
 Every step can be repeated, and the mark is cleared last, so a crash or a second replica changes nothing.
 """
 
+import asyncio
 from datetime import timedelta
 
 import structlog
@@ -59,7 +60,9 @@ class Reviewer:
     async def watch_open(self, stalled_after: timedelta) -> int:
         """A gap in the source, or a run that gets nowhere, is worth knowing before the run ends."""
         runs, now = self._store.runs, clock.now()
-        alerts = [troubles.failed(run, now) for run in await runs.retrying(troubles.GAPS)]
+        short = await runs.retrying(troubles.GAPS)
+        syncs = await asyncio.gather(*(self._store.syncs.get(run.sync_id) for run in short))
+        alerts = [troubles.failed(run, sync, now) for run, sync in zip(short, syncs, strict=True) if sync]
         for run in await runs.without_progress_since(now - stalled_after):
             if run.mode is not Mode.TEST:
                 alerts.append(troubles.stalled(run, stalled_after, now))
@@ -114,7 +117,11 @@ class Reviewer:
             (rule.destination, publication.destination),
         ):
             connection = await self._store.connections.get(scoped(sync.workspace, end.connection))
-            if connection and connection.account not in (None, published.account):
+            if connection is None:
+                continue
+            # An edit makes its syncs drafts itself, and misses only one that is being published meanwhile.
+            missed = sync.published and connection.target != published.target
+            if missed or connection.account not in (None, published.account):
                 return end.connection
         return None
 

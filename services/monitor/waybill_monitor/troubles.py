@@ -9,6 +9,7 @@ from waybill.models.alert import Alert, AlertKind
 from waybill.models.run import Mode, Notice, Run, Status
 from waybill.models.sync import Pause, Sync
 from waybill.policy.breaker import is_outage
+from waybill.policy.staleness import beyond_schedule
 
 GAPS = (Failure.SOURCE_UNREADABLE, Failure.SOURCE_INCOMPLETE)
 _OWN_KIND = (*GAPS, Failure.REMOVAL_HELD)
@@ -49,11 +50,7 @@ def of_ended(run: Run, sync: Sync, now: datetime) -> list[Alert]:
     if run.mode is not Mode.WITHDRAWALS:
         if run.failure in _UNREMARKABLE:
             return alerts
-        alert = failed(run, now)
-        if alert.outage and sync.rule.timetable is None:
-            to_do = "This sync has no schedule, so run it again once the other system answers."
-            alert = alert.model_copy(update={"outage": False, "what_to_do": to_do})
-        return [*alerts, alert]
+        return [*alerts, failed(run, sync, now)]
     overtaken = sync.paused_by_person or (sync.publication and sync.publication.digest != run.digest)
     if overtaken or run.failure is Failure.LEASE_CONFLICT:
         return alerts
@@ -62,18 +59,28 @@ def of_ended(run: Run, sync: Sync, now: datetime) -> list[Alert]:
     return [*alerts, _about_run(AlertKind.WITHDRAWALS_WAITING, run, happened, to_do, now, run.failure)]
 
 
-def failed(run: Run, now: datetime) -> Alert:
+def failed(run: Run, sync: Sync, now: datetime) -> Alert:
     assert run.failure is not None
     kind = AlertKind(run.failure) if run.failure in _OWN_KIND else AlertKind.RUN_FAILED
     happened, to_do = describe(run.failure, run.detail), CATALOGUE[run.failure].what_to_do
     alert = _about_run(kind, run, happened, to_do, now, run.failure)
-    if kind is not AlertKind.RUN_FAILED or run.mode is not Mode.FULL:
+    full = run.mode is Mode.FULL and kind is not AlertKind.REMOVAL_HELD
+    # A gap in an ordinary run holds its cursor, and that keeps the alert open.
+    manual = beyond_schedule(run, sync) and (full or kind is AlertKind.RUN_FAILED)
+    if full:
+        to_do = "Check the connection's access." if run.failure in GAPS else to_do
+        again = "This run was of the whole source, so repeat it with --full."
+    elif alert.outage and sync.rule.timetable is None:
+        again = "This sync has no schedule, so run it again."
+    elif manual:
+        again = "No scheduled run sends the older records, so run it again."
+    else:
         return alert
-    first = "Wait until the other system answers again." if alert.outage else to_do
     own = {
-        "key": f"{alert.key} full",  # or an alert of an ordinary run would stand in for it
-        "what_to_do": f"{first} This run was of the whole source, so repeat it with --full.",
-        "needs_reconciliation": True,
+        "key": alert.key + " full" * full + " manual" * manual,  # or an ordinary run's alert would stand in
+        "what_to_do": f"{'Wait until the other system answers again.' if alert.outage else to_do} {again}",
+        "needs_reconciliation": full,
+        "needs_manual_run": manual,
         "outage": False,  # it does not end with the outage
     }
     return alert.model_copy(update=own)

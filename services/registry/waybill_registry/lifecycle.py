@@ -85,6 +85,10 @@ class RunCalls(Ownership):
         ):
             return None
         changes = {**figures(tally), "counts": tally.counts} if tally else {}
+        if tally and not tally.counts.failed and not run.replays and len(run.timeline) > 1:
+            # An earlier owner may have parked a record and died before its count was stored.
+            failed = await self._store.receipts.count_parked(run.id)
+            changes["counts"] = tally.counts.model_copy(update={"failed": failed})
         if tally and tally.headway:
             changes["setbacks"] = after_progress(run)
         changed = await self._conclude(run.model_copy(update=changes), ending, now, changes)

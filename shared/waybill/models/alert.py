@@ -53,6 +53,8 @@ class Alert(Document):
     """Whether the trouble is a vendor's, and passes with nobody's help."""
     needs_reconciliation: bool = False
     """A run of the whole source failed, and a run of the changes does not make up for it."""
+    needs_manual_run: bool = False
+    """A backfill of old events failed, and no scheduled run makes up for it."""
     since: datetime
     """Only what began at or after this can show that the trouble is over."""
     open: bool = True

@@ -32,6 +32,10 @@ class Mode(StrEnum):
     """Only opt-outs, for a sync that may not run otherwise."""
 
 
+WHOLE_JOB = (Mode.CHANGES, Mode.FULL)
+"""A test or a withdrawals-only run does only a part of a sync's job."""
+
+
 class Status(StrEnum):
     QUEUED = auto()
     RUNNING = auto()

@@ -3,16 +3,19 @@
 from datetime import datetime, timedelta
 
 from waybill.clock import HOUR
-from waybill.models.run import Mode, Run, Status
+from waybill.models.run import WHOLE_JOB, Run, Status
 from waybill.models.sync import Sync
 
 CHECK_MINUTE = 13
 
 
 def is_success(run: Run) -> bool:
-    """Whether the sync did its whole job. A test or a withdrawals-only run does only a part."""
-    finished = run.status in (Status.SUCCEEDED, Status.PARTIAL)
-    return finished and run.mode in (Mode.CHANGES, Mode.FULL)
+    return run.status in (Status.SUCCEEDED, Status.PARTIAL) and run.mode in WHOLE_JOB
+
+
+def beyond_schedule(run: Run, sync: Sync) -> bool:
+    """Whether the run had work that no scheduled one does: events from before the schedule began."""
+    return not run.scheduled and sync.publication is not None and sync.publication.often_empty
 
 
 def last_check(now: datetime) -> datetime:

@@ -114,7 +114,7 @@ class Alerts(Table[Alert]):
         )
 
     async def restate(self, id: str, like: Alert) -> None:
-        fields = like.model_dump(include={"failure", "what_happened", "what_to_do", "run_id"})
+        fields = like.model_dump(include={"failure", "what_happened", "what_to_do", "run_id", "outage"})
         await self._set({"_id": id, "open": True}, fields)
 
     async def close(self, id: str, now: datetime) -> bool:

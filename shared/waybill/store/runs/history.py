@@ -1,10 +1,10 @@
 """What people and the monitor ask of runs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from waybill.failures import Failure
-from waybill.models.run import Mode, Run, Status
+from waybill.models.run import WHOLE_JOB, Mode, Run, Status
 from waybill.store.mongo import Doc, index, prefixed
 from waybill.store.paging import Page, Position, following, newest_first, page
 from waybill.store.runs.lifecycle import Lifecycle
@@ -64,14 +64,19 @@ class History(Lifecycle):
         *,
         without: str | None = None,
         reconciled: bool = False,
-        full: bool = False,
+        modes: Collection[Mode] = (*WHOLE_JOB, Mode.WITHDRAWALS),
+        manual: bool = False,
     ) -> bool:
-        """Whether a run other than a test began then or later and finished, `without` that kind of notice."""
+        """Whether a run began then or later and finished, `without` that kind of notice.
+
+        With `manual`, only one that did not use the scheduled cursor.
+        """
         query = {
             "sync_id": sync_id,
             "created_at": {"$gte": since},
             "status": {"$in": [Status.SUCCEEDED, Status.PARTIAL]},
-            "mode": Mode.FULL if full else {"$ne": Mode.TEST},
+            "mode": {"$in": list(modes)},
+            **({"scheduled": False} if manual else {}),
             **({"notices.kind": {"$ne": without}} if without else {}),
             **({"reconciled": True} if reconciled else {}),
         }
@@ -80,7 +85,7 @@ class History(Lifecycle):
     async def progressed_since(self, sync_id: str, since: datetime, after: datetime) -> bool:
         """Whether a real run that began at `since` or later made progress after `after`."""
         query = {"sync_id": sync_id, "created_at": {"$gte": since}, "progress_at": {"$gt": after}}
-        return await self._exists({**query, "mode": {"$in": [Mode.CHANGES, Mode.FULL]}})
+        return await self._exists({**query, "mode": {"$in": WHOLE_JOB}})
 
     async def retrying(self, failures: Sequence[Failure]) -> list[Run]:
         """Open runs whose last attempt failed in one of these ways."""
