@@ -110,6 +110,10 @@ class Bulk(ABC):
     """Fewer writes than this go through `Destination.write`."""
     maximum: int
 
+    async def capacity(self) -> int:
+        """How many writes the next job should have, where that can be fewer than `maximum`."""
+        return self.maximum
+
     @abstractmethod
     def takes(self, write: Write) -> bool: ...
 

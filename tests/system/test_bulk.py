@@ -101,6 +101,18 @@ async def test_old_orders_start_no_automations_and_are_confirmed_by_reading_back
     assert (crm.automations, crm.mailable()) == ({}, set())
 
 
+async def test_an_old_order_that_sinks_its_batch_is_parked_and_the_other_is_sent(world):
+    shop, crm = world.shop(), world.brevo()
+    bad, good = (shop.add_order(email=f"{name}@example.com", at=ago(days=1)) for name in ("bad", "good"))
+    crm.add_contact(bad.email)
+    crm.refuses_batches, crm.refused = True, {bad.email}
+    sync = await world.sync(shop, crm, reads=ORDERS, writes=ORDERS)
+
+    assert (await sync.run())["status"] == "partial"
+
+    assert (crm.orders.keys(), (await sync.trace(bad))["outcome"]) == ({str(good.id)}, "parked")
+
+
 async def test_a_schedule_sends_no_older_order_and_a_person_cannot_move_its_cursor(world):
     shop, crm = world.shop(), world.brevo()
     buyer = shop.add_customer()

@@ -14,7 +14,7 @@ BY_EMAIL = {"identifierType": "email_id"}
 _PAGE = 1000
 _OVERLAP = 20
 PAGES_MAX = 300
-"""Of a listing that only saves calls. It cannot be resumed, so it has to end well within a lease."""
+"""A listing cannot be resumed, so it has to end well within a lease."""
 
 
 class ConsentGroup(Struct):
@@ -85,7 +85,7 @@ class Listing:
         offset, joined = 0, True
         before: list[int] = []
         most: int | None = None
-        while most is None or offset <= most:
+        while most is None or offset <= min(most, PAGES_MAX * _PAGE):
             page = await self._page(offset, _PAGE)
             most = most or 2 * page.count + _PAGE  # it may grow meanwhile, but not without end
             ids = [contact.id for contact in page.contacts]

@@ -22,13 +22,14 @@ from waybill_connectors.destination import Bulk, Pending, Refused, Verdict, Writ
 
 _BODY_BYTES = 4_900_000
 _PAGE = 100
+_CAPACITY = "orders:capacity"
 _FAIR_WAIT = 15 * MINUTE
 _SETTLING = MINUTE
 """The wait for stragglers, once most of a batch has shown up."""
 _VANISHED = "Brevo accepted the order in a batch, but it never appeared there."
-_REJECTED = "Brevo refused a batch that held only this order."
-_FIRST_REJECTED = "rejected"
-"""The ticket in that case."""
+_AT_FAULT = "Brevo refused a batch that held only this order."
+_REJECTED = "rejected"
+"""The ticket of a batch that Brevo refused."""
 
 
 class _Accepted(Struct):
@@ -69,17 +70,19 @@ class OrderBatches(Bulk):
     def __init__(self, api: Api, require_mapping: Callable[[], None]) -> None:
         self._api, self._require_mapping = api, require_mapping
 
+    async def capacity(self) -> int:
+        """Batches shrink until an order that sinks them is alone. The pool may run dry between two."""
+        return int(await self._api.context.redis.get(self._api.key(_CAPACITY)) or self.maximum)
+
     def takes(self, write: Write) -> bool:
         return write.historical
 
     async def start(self, writes: Sequence[Write]) -> str:
         """The ticket tells how many of the well-formed orders fitted into the batch."""
         self._require_mapping()
-        redis, most_key = self._api.context.redis, self._api.key("orders:most")
-        await redis.delete(self._key(writes))
-        most = int(await redis.get(most_key) or self.maximum)
+        await self._api.context.redis.delete(self._key(writes))
         batch, size = [], 0
-        for order in list(_build_all(writes)[0].values())[:most]:
+        for order in _build_all(writes)[0].values():
             size += len(encoded := encode(order)) + 1
             if size > _BODY_BYTES:
                 break
@@ -91,21 +94,20 @@ class OrderBatches(Bulk):
         except Rejected as rejection:
             if rejection.status == 404:
                 raise
-            # Batches shrink until the order at fault is alone. One call a job, as the pool may run dry.
-            await redis.set(most_key, max(len(batch) // 2, 1), ex=DAY)
-            return _FIRST_REJECTED if len(batch) == 1 else "0"
-        if most < self.maximum:
-            await redis.set(most_key, 2 * most, ex=DAY)
+            await self._resize(len(batch) // 2)
+            return _REJECTED
+        await self._resize(2 * await self.capacity())
         return str(len(batch))
 
     async def finish(self, ticket: str | None, writes: Sequence[Write], began: datetime) -> Verdict | Pending:
         orders, refused = _build_all(writes)
-        if ticket:
-            orders = dict(list(orders.items())[: 1 if ticket == _FIRST_REJECTED else int(ticket)])
+        if ticket and ticket != _REJECTED:
+            orders = dict(list(orders.items())[: int(ticket)])
         if orders and (age := clock.now() - began) < FIRST_WAIT:
             return Pending(FIRST_WAIT - age)
-        if ticket == _FIRST_REJECTED:
-            return Verdict({}, refused | {writes[position].id: _REJECTED for position in orders})
+        if ticket == _REJECTED:
+            alone = {writes[position].id: _AT_FAULT for position in orders if len(orders) == 1}
+            return Verdict({}, refused | alone)
 
         search, looked = await self._search(self._key(writes), orders)
         missing = [writes[position] for position in orders if position not in search.found]
@@ -145,6 +147,9 @@ class OrderBatches(Bulk):
             await redis.set(key, msgspec.json.encode(search), ex=DAY)
             if search.under_way is None:
                 return search, look.began
+
+    async def _resize(self, orders: int) -> None:
+        await self._api.context.redis.set(self._api.key(_CAPACITY), max(1, min(orders, self.maximum)), ex=DAY)
 
     def _key(self, writes: Sequence[Write]) -> str:
         return self._api.key(f"orders:{sha256(encode([write.key for write in writes])).hexdigest()}")

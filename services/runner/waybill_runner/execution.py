@@ -24,7 +24,7 @@ from waybill_runner.intent import Intents
 from waybill_runner.jobs import Jobs
 from waybill_runner.mapping import trimmer
 from waybill_runner.meter import Meter
-from waybill_runner.pacing import Pacer
+from waybill_runner.pacing import LARGE_FROM, Pacer
 from waybill_runner.planning import Batch, Planner
 from waybill_runner.reading import read_page
 from waybill_runner.reconciling import Reconciler, is_due
@@ -108,7 +108,8 @@ class Execution:
             page = await read_page(self.walker.source, Scan(by_id=True), None)
             return await courier.sample(Batch(page.records), TEST_WRITES)
         if run.mode is Mode.FULL:
-            await Reconciler(self.walker, CursorName.FULL, run.allow_removal).reconcile()
+            if not run.reconciled:  # or an earlier slice has left only the checks below
+                await Reconciler(self.walker, CursorName.FULL, run.allow_removal).reconcile()
         elif run.scheduled:
             await self._follow_schedule()
         else:
@@ -116,10 +117,18 @@ class Execution:
         return await courier.recheck()
 
     async def _follow_schedule(self) -> None:
-        gap = await _gap_in(self.walker.walk(CursorName.SCHEDULED))
+        gap = self._gap_under_repair() or await _gap_in(self.walker.walk(CursorName.SCHEDULED))
         await self._reconcile_daily(CursorName.RECONCILE)
         if gap and self.walker.cursors[CursorName.SCHEDULED].gap:
             raise gap
+
+    def _gap_under_repair(self) -> GapError | None:
+        """A long walk that came short is not made again by each slice of the listing that may mend it."""
+        held, listing = (self.walker.cursors[name] for name in (CursorName.SCHEDULED, CursorName.RECONCILE))
+        ours = held.ended_at is not None and held.ended_at > self.claim.run.created_at
+        if listing.walk and ours and held.gap and held.gap.expected >= LARGE_FROM:
+            return GapError(held.gap)
+        return None
 
     async def _carry_withdrawals(self, withdrawals: Withdrawals) -> None:
         gap = await _gap_in(withdrawals.carry_all())
@@ -162,11 +171,9 @@ async def _floor(claim: Claim, cursors: Cursors) -> datetime:
     cursor = cursors[CursorName.SCHEDULED]
     if cursor.floor is not None:
         return cursor.floor
-    published_at = claim.publication.at
-    walked = (cursors[name].ended_at for name in (CursorName.MANUAL, CursorName.FULL))
     # A person's backfill holds up the first slot, and what came after its last read is nobody else's to send.
-    backfilled = any(at and at >= published_at for at in walked)
-    floor = (published_at if backfilled else claim.run.created_at).replace(microsecond=0)
+    backfilled = CursorName.MANUAL in claim.cursors or CursorName.FULL in claim.cursors
+    floor = (claim.publication.at if backfilled else claim.run.created_at).replace(microsecond=0)
     await cursors.advance(CursorName.SCHEDULED, cursor.model_copy(update={"floor": floor}))
     return floor
 

@@ -78,7 +78,9 @@ class Jobs:
         bulk = self._bulk
         if bulk is None or len(upserts) < bulk.minimum:
             return upserts, []
-        fit = [one for one in upserts if not (one.former or one.holds) and bulk.takes(one.write)]
+        marketing = self._book is not None and self._book.marketing  # then a check has to read first
+        plain = (one for one in upserts if not (one.former or one.holds or (one.check and marketing)))
+        fit = [one for one in plain if bulk.takes(one.write)]
         contested = await self._contested(fit) | {one.address for one in removals}
         chosen: dict[str, Change] = {one.write.id: one for one in fit if one.address not in contested}
         if len(chosen) < bulk.minimum:
@@ -90,7 +92,7 @@ class Jobs:
     ) -> bool:
         """Starts a job with as many of `changes` as it and the budget take. Says whether that was all."""
         assert self._bulk is not None
-        fitting = changes[: self._bulk.maximum]
+        fitting = changes[: await self._bulk.capacity()]
         ready, left_over = await self._introduced(fitting, in_budget)
         whole, changes = len(fitting) == len(changes) and not left_over, ready
         if not changes:

@@ -85,7 +85,9 @@ class Withdrawals:
     async def _carry_recent(self) -> None:
         since = self.cursors.settled_until(CursorName.RECENT_WITHDRAWALS, *_COMPLETE)
         # Older opt-outs are for the backfill itself to find; a pass that repeated it would never be prompt.
-        fallback = (self._started_at - self.settings.overlap).replace(microsecond=0)
+        # It may have begun in an earlier run, and has passed people who opted out since.
+        began = [walk.began for name in _COMPLETE if (walk := self.cursors[name].walk)]
+        fallback = (min([self._started_at, *began]) - self.settings.overlap).replace(microsecond=0)
         try:
             await self._pass(CursorName.RECENT_WITHDRAWALS, since or fallback)
         except (RunError, Throttled, Stop) as error:

@@ -4,6 +4,7 @@ import pytest
 
 from tests.connectors.brevo.writes import ADA
 from waybill_connectors import EMAIL, NO_CHANNEL, SMS, Refused, Standing
+from waybill_connectors.brevo.directory import Listing
 
 
 @pytest.fixture
@@ -118,6 +119,12 @@ async def test_a_listing_that_never_ends_is_given_up_and_makes_nobody_look_absen
 async def test_a_listing_ends_once_it_has_shown_everyone(crm, audience, crowd):
     assert await audience.absent({contact.email for contact in crowd[:50]}) == set()
     assert crm.calls == {"contacts.list": 2}
+
+
+async def test_no_listing_outlasts_a_lease(crm, connect, crowd, monkeypatch):
+    monkeypatch.setattr("waybill_connectors.brevo.directory.PAGES_MAX", 1)
+    listing = Listing(connect().api, {})
+    assert (len([page async for page in listing.pages()]), listing.whole) == (2, False)
 
 
 async def test_an_account_too_large_to_list_within_a_lease_is_not_listed(crm, audience, crowd, monkeypatch):

@@ -166,7 +166,7 @@ async def test_an_order_that_sinks_its_batch_is_refused_alone(crm, orders, run_j
 
     for _ in range(25):
         if writes:
-            verdict = await run_job(orders().bulk, writes)
+            verdict = await run_job(orders().bulk, writes[: await orders().bulk.capacity()])
             refused |= verdict.refused
             writes = [write for write in writes if write.id not in {*verdict.confirmed, *refused}]
 
