@@ -249,25 +249,26 @@ async def test_a_large_source_is_read_in_parts_and_arrives_once(world):
 
 @pytest.mark.parametrize(
     ("limit", "latency"),
-    [({"max_writes": 25}, 0), ({"max_api_calls": 30}, 0), ({"max_duration": "1s"}, 0.05)],
+    [({"max_writes": 25}, 0), ({"max_api_calls": 30}, 0), ({"max_duration": "1s"}, 0.1)],
 )
 async def test_a_run_stopped_by_its_budget_loses_nothing_and_its_withdrawals_go_out(world, limit, latency):
     shop, crm = world.shop(), world.brevo(latency=latency)
-    people(shop, 300)
+    people(shop, 70)
+    people(shop, 230, consent="NOT_SUBSCRIBED")  # so that the opt-out is on a later page
     last = shop.add_customer(consent="UNSUBSCRIBED", at=ago(minutes=3))
     crm.add_contact(last.email)
     sync = await world.sync(shop, crm, limits={**limit, "attempts": 5})
 
     run = await sync.run()
     assert (failure(run), run["attempt"]) == ("budget_exceeded", 1)
-    assert 0 < run["counts"]["written"] <= limit.get("max_writes", 150)
+    assert 0 < run["counts"]["written"] <= limit.get("max_writes", 60)
     assert last.email not in crm.mailable()
 
     crm.latency = 0
     await sync.publish(limits={})
     await sync.succeed()
     assert crm.mailable() == shop.consenting()
-    assert crm.calls["contacts.upsert"] == 300
+    assert crm.calls["contacts.upsert"] == 70
 
 
 async def test_two_schedulers_and_two_runners_never_run_one_sync_twice_at_once(world):

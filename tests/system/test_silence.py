@@ -3,22 +3,23 @@
 import pytest
 from pymongo import AsyncMongoClient
 
-from tests.support.world import CONTACTS, CUSTOMERS, ORDERS, RECORDS, ago, failure, until
+from tests.support.world import ORDERS, RECORDS, ago, failure, until
 
 
 @pytest.fixture(params=["customers", "orders"])
 async def behind(request, world):
     """A sync that has run once, and 300 records that came since."""
-    shop, crm = world.shop(), world.brevo()
+    shop, hook = world.shop(), world.sandbox.receiver()
     is_orders = request.param == "orders"
-    ends = (ORDERS, {**ORDERS, "old_orders": "live"}) if is_orders else (CUSTOMERS, CONTACTS)
     buyer = shop.add_customer(at=ago(days=1))
     shop.add_order(buyer, at=ago(days=1))
-    sync = await world.sync(shop, crm, reads=ends[0], writes=ends[1])
+    sync = await world.sync(
+        shop, hook, reads={"stream": request.param}, writes={**RECORDS, "audience": "operational"}
+    )
     await sync.succeed()
     for _ in range(300):
         shop.add_order(buyer, at=ago(minutes=5)) if is_orders else shop.add_customer(at=ago(minutes=5))
-    return shop, sync, f"{request.param}.list", lambda: len(crm.orders if is_orders else crm.contacts) - 1
+    return shop, sync, f"{request.param}.list", lambda: len(hook.state) - 1
 
 
 @pytest.mark.parametrize(
