@@ -21,6 +21,7 @@ from waybill_monitor.notify.notifier import Notifier
 from waybill_monitor.notify.senders import Senders
 
 HOSTILE = "<!channel> <https://x.example|click> &\r\nBcc: x@example.com"
+GONE = "gone@example.com"
 channel_settings = TypeAdapter(ChannelSettings).validate_python
 
 
@@ -65,6 +66,12 @@ def later(monkeypatch):
 class Mailbox:
     def __init__(self):
         self.mails = []
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address == GONE:
+            return "550 No such mailbox"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
         mail = message_from_bytes(envelope.content, policy=email.policy.default)
@@ -157,9 +164,11 @@ async def test_one_outage_is_one_message_and_one_all_clear_and_each_workspace_he
     assert {alert["workspace"] for message in own for alert in message["alerts"]} == {"shop13"}
 
 
-async def test_a_fleets_all_clear_does_not_wait_for_a_sync_that_stays_down(world, post, receiver, later):
-    # More alerts than are gathered at once.
-    syncs = await asyncio.gather(*(world.sync(name=f"s{n}", limits={"pause_after": 1}) for n in range(260)))
+async def test_a_fleets_all_clear_does_not_wait_for_a_sync_that_stays_down(
+    world, post, receiver, later, monkeypatch
+):
+    monkeypatch.setattr("waybill_monitor.notify.grouping._AT_ONCE", 70)  # fewer than the alerts
+    syncs = await asyncio.gather(*(world.sync(name=f"s{n}", limits={"pause_after": 1}) for n in range(40)))
     await add(world, None, receiver.webhook("platform"))
     await add(world, "acme", receiver.webhook("acme"))
 
@@ -179,20 +188,20 @@ async def test_a_fleets_all_clear_does_not_wait_for_a_sync_that_stays_down(world
         return [message["title"] for message in receiver.bodies("platform")]
 
     await run(syncs, Failure.PROVIDER_UNAVAILABLE)
-    assert await heard_after(SECOND) == ["Vendor outage (260 syncs so far)"]
-    await run(syncs[130:])
+    assert await heard_after(SECOND) == ["Vendor outage (40 syncs so far)"]
+    await run(syncs[20:])
     assert len(await heard_after(2 * HOUR)) == 1, "half are still down"
-    await run(syncs[1:130])
+    await run(syncs[1:20])
     assert len(await heard_after(3 * HOUR)) == 1, "the last may only be waiting for its probe"
     assert (await heard_after(4 * HOUR))[1:] == [
-        "Resolved: Vendor outage (259 syncs; 1 still failing)",
+        "Resolved: Vendor outage (39 syncs; 1 still failing)",
         "Vendor outage (acme/s0)",
     ]
     await run(syncs[:1])
     assert (await heard_after(5 * HOUR))[3:] == ["Resolved: Vendor outage (acme/s0)"]
 
     fleet, fleet_over, own, own_over = receiver.bodies("platform")
-    assert (fleet["count"], fleet_over["count"], fleet_over["still_failing"]) == (520, 518, 1)
+    assert (fleet["count"], fleet_over["count"], fleet_over["still_failing"]) == (80, 78, 1)
     assert fleet["incident"] == fleet_over["incident"] != own["incident"] == own_over["incident"]
 
 
@@ -248,6 +257,20 @@ async def test_text_stays_text_in_slack_and_in_mail(world, post, receiver, smtp,
     assert mail["Subject"] == "[Waybill] Run failed (acme/news)"
     for part in ("<!channel>", "What to do: Fix", f"/w/acme/runs/{run.id}"):
         assert part in mail.get_content()
+
+
+async def test_a_refused_recipient_shows_on_the_channel_and_the_rest_get_one_mail(
+    world, post, smtp, monkeypatch
+):
+    monkeypatch.setenv("SSL_CERT_FILE", str(smtp.certificate))
+    await add(world, None, smtp.settings | {"to": ["team@example.com", GONE]})
+    await world.ran(await world.sync(), Failure.NODE_FAILED)
+
+    await post.round()
+
+    assert [recipients for recipients, *_ in smtp.mails] == [["team@example.com"]]
+    assert await post.outbox.count_undelivered() == 0
+    assert "550 for 1 of 2" in (await world.store.channels.named(None, "team")).error
 
 
 async def test_no_password_goes_to_a_server_that_is_not_trusted_or_into_the_store(world, post, smtp):

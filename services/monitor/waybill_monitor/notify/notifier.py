@@ -14,7 +14,7 @@ from waybill.models.alert import Channel
 from waybill.store import Store
 from waybill_monitor.notify.bulletin import Bulletin
 from waybill_monitor.notify.outbox import Delivery, Outbox
-from waybill_monitor.notify.senders import Senders, UndeliveredError
+from waybill_monitor.notify.senders import PartlyDeliveredError, Senders, UndeliveredError
 
 log = structlog.get_logger()
 
@@ -61,7 +61,8 @@ class Notifier:
         if channel is None:
             await self._outbox.delete(delivery.id)
         elif await self._outbox.claim_if_unchanged(delivery, clock.now() + self._claim):
-            if await self._send(channel, delivery.bulletins[delivery.sent]):
+            error = await self._send(channel, delivery.bulletins[delivery.sent])
+            if error and not isinstance(error, PartlyDeliveredError):
                 wait = min(SECOND * (1 << min(delivery.attempts, 10)), _LONGEST_WAIT)
                 await self._outbox.postpone(delivery, clock.now() + wait)
             else:
@@ -73,20 +74,20 @@ class Notifier:
         claimed = channel.test.model_copy(update={"due_at": now + self._claim})
         if await self._channels.change_test_if_unchanged(channel.id, channel.test, claimed):
             bulletin = Bulletin(type="alert.test", timestamp=now, incident=claimed.id, title="Test alert")
-            error = await self._send(channel, bulletin)
+            error = str(await self._send(channel, bulletin) or "")
             ended = claimed.model_copy(update={"status": "failed" if error else "delivered", "error": error})
             await self._channels.change_test_if_unchanged(channel.id, claimed, ended)
 
-    async def _send(self, channel: Channel, bulletin: Bulletin) -> str:
+    async def _send(self, channel: Channel, bulletin: Bulletin) -> UndeliveredError | None:
         """Returns why the channel did not take it, or nothing if it did."""
-        id, error = f"msg_{digest([bulletin.incident, bulletin.type, channel.id])}", ""
+        id, error = f"msg_{digest([bulletin.incident, bulletin.type, channel.id])}", None
         try:
             await self._senders.send(await self._channels.settings(channel), id, bulletin)
         except UndeliveredError as undelivered:
-            error = str(undelivered)
+            error = undelivered
         _SENDS.labels(channel.type, "failed" if error else "delivered").inc()
-        if error != channel.error:
-            about = {"workspace": channel.workspace, "channel": channel.name, "why": error}
+        if (why := str(error or "")) != channel.error:
+            about = {"workspace": channel.workspace, "channel": channel.name, "why": why}
             log.warning("channel failing" if error else "channel recovered", **about)
-            await self._channels.set_error(channel.id, error)
+            await self._channels.set_error(channel.id, why)
         return error

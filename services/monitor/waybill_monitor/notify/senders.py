@@ -21,6 +21,10 @@ class UndeliveredError(Exception):
     """Its message is safe to show: it quotes no secret, no mailbox and no reply."""
 
 
+class PartlyDeliveredError(UndeliveredError):
+    """Some recipients have it, so it is not sent again."""
+
+
 class Senders:
     def __init__(self, http: Http, timeout: timedelta) -> None:
         self._http, self._timeout = http, timeout
@@ -60,7 +64,7 @@ class Senders:
         with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as connection:
             connection.setblocking(False)
             await asyncio.get_running_loop().sock_connect(connection, (address, settings.port))
-            await aiosmtplib.send(
+            refused, _ = await aiosmtplib.send(
                 mail,
                 sock=connection,
                 hostname=settings.host,
@@ -68,6 +72,11 @@ class Senders:
                 start_tls=settings.security == "starttls",
                 username=settings.username,
                 password=settings.password,
+            )
+        if refused:
+            code = max(response.code for response in refused.values())
+            raise PartlyDeliveredError(
+                f"{settings.target} answered {code} for {len(refused)} of {len(settings.to)} recipients"
             )
 
 
