@@ -119,7 +119,10 @@ class Bulk(ABC):
 
     @abstractmethod
     async def start(self, writes: Sequence[Write]) -> str:
-        """Hands the writes over and returns a ticket. Throttled means that nothing was handed over."""
+        """Hands the writes over and returns a ticket.
+
+        Throttled means that nothing was handed over. So does Refused, which parks every one of them.
+        """
 
     @abstractmethod
     async def finish(self, ticket: str | None, writes: Sequence[Write], began: datetime) -> Verdict | Pending:

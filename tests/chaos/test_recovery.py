@@ -211,6 +211,7 @@ async def test_an_order_between_a_backfill_and_the_first_slot_is_sent(rig, world
         await sync.succeed()
         order = shop.add_order(shop.add_customer())
         await asyncio.sleep(1)  # times are in whole seconds
+        await sync.publish(schedule="2s")
 
     await until(lambda: str(order.id) in crm.orders, 20)
 

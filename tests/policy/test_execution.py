@@ -12,6 +12,7 @@ from waybill.clock import DAY, HOUR
 from waybill.models.progress import Cursor, CursorName, Gap, Walk
 from waybill.models.run import Mode, Run, Trigger
 from waybill.settings import Settings
+from waybill_connectors import Page
 from waybill_runner.cursors import Cursors
 from waybill_runner.execution import Execution
 from waybill_runner.jobs import Jobs
@@ -45,7 +46,7 @@ def reconcile(monkeypatch):
 
 
 def execution(claim):
-    control = SimpleNamespace(slice_ends=clock.now())
+    control = Mock()
     walker = AsyncMock(cursors=Cursors(None, claim, control), control=control, settings=Settings())
     walker.courier.jobs.checkpoint = None
     return Execution(claim, walker, None)
@@ -76,6 +77,17 @@ async def test_a_full_run_reconciles_once(reconcile, reconciled):
     await work.run()
 
     assert (reconcile.called, work.walker.courier.recheck.called) == (not reconciled, True)
+
+
+@pytest.mark.parametrize(("written", "sizes"), [(0, [10]), (4, [6]), (10, [])])
+async def test_a_test_run_sends_ten_over_all_its_slices(written, sizes):
+    work = execution(claimed({}, mode=Mode.TEST))
+    work.walker.meter.counts = {"written": written, "failed": 0}
+    work.walker.source.read.return_value = Page([], None)
+
+    await work.run()
+
+    assert [call.args[1] for call in work.walker.courier.sample.await_args_list] == sizes
 
 
 async def test_opt_outs_are_looked_for_since_a_backfill_began_in_an_earlier_run(monkeypatch):

@@ -5,11 +5,11 @@ from waybill_connectors.brevo.order_format import REQUIRED
 
 
 async def test_much_goes_by_import_and_little_by_single_calls(world):
-    shop, crm = world.shop(customers=3000), world.brevo()
+    shop, crm = world.shop(customers=2400), world.brevo()
     sync = await world.sync(shop, crm)
 
     counts = await sync.succeed()
-    assert (counts["read"], counts["written"]) == (3000, len(shop.consenting()))
+    assert (counts["read"], counts["written"]) == (2400, len(shop.consenting()))
     assert crm.mailable(7) == shop.consenting()
     assert (crm.calls["contacts.import"], crm.calls["contacts.upsert"]) == (1, 0)
     assert crm.calls["contacts.get"] < 10  # not one for each opt-out
@@ -110,7 +110,20 @@ async def test_an_old_order_that_sinks_its_batch_is_parked_and_the_other_is_sent
 
     assert (await sync.run())["status"] == "partial"
 
-    assert (crm.orders.keys(), (await sync.trace(bad))["outcome"]) == ({str(good.id)}, "parked")
+    (entry,) = await world.dlq()
+    (parked,) = (await world.call("GET", f"/dlq/{entry['id']}"))["parked"]
+    assert (crm.orders.keys(), parked["id"]) == ({str(good.id)}, str(bad.id))
+    assert parked["reason"].startswith("Brevo: ")
+
+
+async def test_refused_batches_keep_to_the_budget(world):
+    shop, crm = world.shop(customers=1, orders=64), world.brevo()
+    for customer in shop.customers.values():
+        crm.add_contact(customer.email)
+    crm.refuses_batches = crm.refuse_all = True
+    sync = await world.sync(shop, crm, reads=ORDERS, writes=ORDERS, limits={"max_duration": "2s"})
+
+    assert (failure(await sync.run()), crm.calls["orders.batch"]) == ("budget_exceeded", 1)
 
 
 async def test_a_schedule_sends_no_older_order_and_a_person_cannot_move_its_cursor(world):

@@ -27,7 +27,6 @@ _FAIR_WAIT = 15 * MINUTE
 _SETTLING = MINUTE
 """The wait for stragglers, once most of a batch has shown up."""
 _VANISHED = "Brevo accepted the order in a batch, but it never appeared there."
-_AT_FAULT = "Brevo refused a batch that held only this order."
 _REJECTED = "rejected"
 """The ticket of a batch that Brevo refused."""
 
@@ -94,6 +93,8 @@ class OrderBatches(Bulk):
         except Rejected as rejection:
             if rejection.status == 404:
                 raise
+            if len(writes) == 1:
+                raise Refused(rejection.reason) from None
             await self._resize(len(batch) // 2)
             return _REJECTED
         await self._resize(2 * await self.capacity())
@@ -106,8 +107,7 @@ class OrderBatches(Bulk):
         if orders and (age := clock.now() - began) < FIRST_WAIT:
             return Pending(FIRST_WAIT - age)
         if ticket == _REJECTED:
-            alone = {writes[position].id: _AT_FAULT for position in orders if len(orders) == 1}
-            return Verdict({}, refused | alone)
+            return Verdict({}, refused)
 
         search, looked = await self._search(self._key(writes), orders)
         missing = [writes[position] for position in orders if position not in search.found]

@@ -38,7 +38,8 @@ class Control:
     def __init__(self, bench: Workbench, claim: Claim, lease: Lease, meter: Meter) -> None:
         self._bench, self._claim, self._lease, self._meter = bench, claim, lease, meter
         self.limits = bench.settings.limits_for(claim.publication.rule.limits)
-        self.slice_ends = clock.now() + bench.settings.run_slice
+        self._slice = bench.settings.run_slice
+        self.slice_ends = clock.now() + self._slice
         self.withdrawals_due: datetime | None = None
         """When a long run next looks for new opt-outs. No wait of its own choosing may pass this."""
         self._writing = False
@@ -72,11 +73,15 @@ class Control:
         if clock.now() >= self.slice_ends:
             raise SliceOver
 
+    def shorten_slice(self, length: timedelta) -> None:
+        self._slice = min(self._slice, length)
+        self.slice_ends = min(self.slice_ends, clock.now() + length)
+
     def begin_writing(self) -> None:
         """Leaves at least half a slice, or a batch that is slow to prepare would only ever trickle out."""
         if not self._writing:
             self._writing = True
-            self.slice_ends = max(self.slice_ends, clock.now() + self._bench.settings.run_slice / 2)
+            self.slice_ends = max(self.slice_ends, clock.now() + self._slice / 2)
 
     def writes_left(self) -> int | None:
         counts, budget = self._meter.counts, self.limits.max_writes

@@ -111,6 +111,8 @@ class Courier:
         while receipts := await page(after, max(bulk.maximum if bulk else 0, _REVISITS_AT_ONCE)):
             after, ids = receipts[-1].id, [receipt.id for receipt in receipts]
             del receipts
+            if not withdrawals_only:
+                self.control.check_budget()
             batch = await fetch(self.source, ids, self.control)
             batch.withdrawals_only = withdrawals_only
             await self.deliver(batch)

@@ -105,8 +105,7 @@ class Execution:
                 lambda after, limit: courier.registry.parked(courier.fence, entry, after, limit)
             )
         if run.mode is Mode.TEST:
-            page = await read_page(self.walker.source, Scan(by_id=True), None)
-            return await courier.sample(Batch(page.records), TEST_WRITES)
+            return await self._test()
         if run.mode is Mode.FULL:
             if not run.reconciled:  # or an earlier slice has left only the checks below
                 await Reconciler(self.walker, CursorName.FULL, run.allow_removal).reconcile()
@@ -115,6 +114,12 @@ class Execution:
         else:
             await self.walker.walk(CursorName.MANUAL)
         return await courier.recheck()
+
+    async def _test(self) -> None:
+        counts = self.walker.meter.counts
+        if (left := TEST_WRITES - counts["written"] - counts["failed"]) > 0:  # over all its slices
+            page = await read_page(self.walker.source, Scan(by_id=True), None)
+            await self.walker.courier.sample(Batch(page.records), left)
 
     async def _follow_schedule(self) -> None:
         gap = self._gap_under_repair() or await _gap_in(self.walker.walk(CursorName.SCHEDULED))
@@ -146,7 +151,7 @@ class Execution:
             return
         if interval := publication.rule.interval:
             # Each slice reads the changes first, so they stay as prompt as ever.
-            walker.control.slice_ends = min(walker.control.slice_ends, now + interval)
+            walker.control.shorten_slice(interval)
         try:
             await Reconciler(walker, name, allow_removal=False).reconcile()
         except GapError as error:
@@ -173,7 +178,7 @@ async def _floor(claim: Claim, cursors: Cursors) -> datetime:
         return cursor.floor
     # A person's backfill holds up the first slot, and what came after its last read is nobody else's to send.
     backfilled = CursorName.MANUAL in claim.cursors or CursorName.FULL in claim.cursors
-    floor = (claim.publication.at if backfilled else claim.run.created_at).replace(microsecond=0)
+    floor = ((backfilled and claim.publication.scheduled_at) or claim.run.created_at).replace(microsecond=0)
     await cursors.advance(CursorName.SCHEDULED, cursor.model_copy(update={"floor": floor}))
     return floor
 

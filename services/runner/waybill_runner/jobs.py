@@ -107,7 +107,12 @@ class Jobs:
         except Throttled:
             await self._close()
             raise
-        await self._registry.save_ticket(self._fence, job.id, job.ticket)
+        except Refused as refusal:
+            await self._recorder.refuse(changes, dict.fromkeys(self.pending, str(refusal)))
+            await self._close()
+            self._recorder.check_refusals()
+        else:
+            await self._registry.save_ticket(self._fence, job.id, job.ticket)
         return whole
 
     async def poll(self) -> Verdict | Pending:

@@ -77,6 +77,8 @@ class Publication(Binding):
     """When the sync was first published with this source and destination."""
     reshaped_at: datetime | None = None
     """When `shape` last changed since."""
+    scheduled_at: datetime | None = None
+    """Since when it has had a schedule, with this source and destination."""
     at: datetime
     by: str
 

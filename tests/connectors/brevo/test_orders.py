@@ -8,7 +8,7 @@ import pytest
 from tests.connectors.brevo.writes import ADA, THEN, item, order, stored
 from waybill import clock
 from waybill.clock import DAY, MINUTE
-from waybill_connectors import NO_CHANNEL, Failure, Pending, Refused, RunError, Standing, Throttled
+from waybill_connectors import NO_CHANNEL, Failure, Pending, Refused, RunError, Standing, Throttled, Verdict
 from waybill_connectors.brevo.api import encode
 from waybill_connectors.brevo.order_format import REQUIRED, build
 
@@ -166,7 +166,10 @@ async def test_an_order_that_sinks_its_batch_is_refused_alone(crm, orders, run_j
 
     for _ in range(25):
         if writes:
-            verdict = await run_job(orders().bulk, writes[: await orders().bulk.capacity()])
+            try:
+                verdict = await run_job(orders().bulk, writes[: await orders().bulk.capacity()])
+            except Refused as refusal:
+                verdict = Verdict({}, {writes[0].id: str(refusal)})
             refused |= verdict.refused
             writes = [write for write in writes if write.id not in {*verdict.confirmed, *refused}]
 

@@ -123,9 +123,10 @@ def _published(sync: Sync, report: Report, by: str) -> dict[str, object]:
     binding, last, now = report.binding, sync.publication, clock.now()
     assert binding is not None
     reshaped = last is not None and last.shape != binding.shape
-    first_at, reshaped_at = now, None
+    first_at, reshaped_at, scheduled_at = now, None, now
     if last and last.ledger(sync.nonce) == binding.ledger(sync.nonce):
         first_at, reshaped_at = last.first_at, now if reshaped else last.reshaped_at
+        scheduled_at = last.scheduled_at or now
     publication = Publication(
         **dict(binding),
         generation=last.generation + reshaped if last else 1,
@@ -133,6 +134,7 @@ def _published(sync: Sync, report: Report, by: str) -> dict[str, object]:
         often_empty=report.often_empty,
         first_at=first_at,
         reshaped_at=reshaped_at,
+        scheduled_at=scheduled_at if binding.rule.timetable else None,
         at=now,
         by=by,
     )
