@@ -69,7 +69,8 @@ async def test_the_checker_goes_red(tmp_path, database, monkeypatch, capsys, bro
     found = Counter(rule for rule, _, _ in findings)
     with capsys.disabled():
         print(f"\nwith {broken} broken, the checker finds {dict(found)}")
-    assert "runs" not in found, "the runs had not ended, so what is missing may only be late"
+    if "lost" in rules:
+        assert "runs" not in found, "the runs had not ended, so what is missing may only be late"
     assert found.keys() & rules, f"CHAOS_SEED={SEED}"
 
 

@@ -39,8 +39,8 @@ def key_check():
 
     owed = Decider._owed
 
-    def owed_again(self, receipt, now):
-        return receipt.run != self.run_id or owed(self, receipt, now)
+    def owed_again(self, receipt):
+        return receipt.run != self.run_id or owed(self, receipt)
 
     patch.object(Decider, "_owed", owed_again).start()
 
