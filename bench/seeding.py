@@ -37,7 +37,7 @@ class Fleet:
             await store.workspaces.vault(WORKSPACE),
         )
         progress = await store.progress.get(model.id)
-        receipts = await store.receipts.page(vault, model.publication.ledger(model.nonce), None, 100)
+        receipts = await store.receipts.page(vault, model.ledger, None, 100)
         ends = {
             end: await store.connections.get(scoped(WORKSPACE, getattr(model.rule, end).connection))
             for end in ("source", "destination")

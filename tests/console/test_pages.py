@@ -183,7 +183,7 @@ async def test_a_sync_page_offers_the_remedy_for_each_trouble(live):
         f"{admin.home}/syncs/newsletter",
         Gap(generation=1, expected=40, seen=31, until=now, found_at=now),
     )
-    cursors = {"scheduled": Cursor(ledger=sync.publication.ledger(sync.nonce), gap=gap)}
+    cursors = {"scheduled": Cursor(ledger=sync.ledger, gap=gap)}
     await live.store.progress.add(Progress(id=sync.id, cursors=cursors))
 
     async def press(action):

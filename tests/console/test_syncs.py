@@ -2,6 +2,7 @@ import asyncio
 import time
 
 import pytest
+from pymongo.errors import AutoReconnect
 
 from tests.console.harness import RULE, sync_file
 from waybill import clock, dispatch
@@ -13,6 +14,7 @@ from waybill.models.receipt import Outcome, Receipt
 from waybill.models.run import Mode, Run, Trigger
 from waybill.models.sync import Pause
 from waybill.store.reservations import Reservation
+from waybill.store.syncs import Syncs
 from waybill_console.operations import previews
 from waybill_registry.main import Calls
 from waybill_scheduler.slots import slot_run
@@ -28,8 +30,7 @@ async def broker(console):
 
 
 async def ledger(client):
-    sync = await client.stored()
-    return sync.publication.ledger(sync.nonce)
+    return (await client.stored()).ledger
 
 
 async def trip_breaker(client, **more):
@@ -98,13 +99,30 @@ async def test_the_generation_rises_only_when_records_would_be_written_different
     assert (last["generation"], last["first_at"]) == (first["generation"] + 1, first["first_at"])
 
 
-async def test_a_ledger_is_retired_only_while_no_publication_uses_it(live):
+async def test_a_ledger_is_retired_when_a_publication_leaves_it(live):
     first, retired = await ledger(live), live.store.retired
+    await live.apply(sync_file(mapping={"LASTNAME": "last_name"}))
+    await live.publish()
+    assert await retired.get(first) is None
     await live.publish(account="another")
     second = await ledger(live)
     assert (bool(await retired.get(first)), bool(await retired.get(second))) == (True, False)
-    await live.publish()
-    assert (bool(await retired.get(first)), bool(await retired.get(second))) == (False, True)
+
+
+async def test_a_publication_that_breaks_off_once_stored_has_retired_the_ledger_it_left(live, monkeypatch):
+    first, save = await ledger(live), Syncs.save_if_unchanged
+
+    async def breaking(syncs, sync):
+        saved = await save(syncs, sync)
+        if sync.ledger != first:
+            raise AutoReconnect
+        return saved
+
+    monkeypatch.setattr(Syncs, "save_if_unchanged", breaking)
+    digest = await live.previewed(account="another")
+    await live.refused(503, "POST", f"{SYNC}/publish", {"digest": digest})
+    assert await ledger(live) != first
+    assert await live.store.retired.get(first)
 
 
 async def test_publishing_cancels_a_withdrawals_only_run_which_history_leaves_out(live, broker):

@@ -150,7 +150,7 @@ async def test_opt_outs_that_wait_are_an_alert(world):
 )
 async def test_ten_unproven_empty_runs_are_an_alert(world, unproven, had_records, often_empty, alerts):
     sync, progress = await world.sync(often_empty=often_empty), world.store.progress
-    cursor = Cursor(ledger=sync.publication.ledger(sync.nonce), unproven=unproven, had_records=had_records)
+    cursor = Cursor(ledger=sync.ledger, unproven=unproven, had_records=had_records)
     await progress.raise_epoch(sync.id, 1)
     await progress.advance_if_owner(sync.id, 1, CursorName.SCHEDULED, cursor)
     await world.ran(sync, proven_quiet=False)

@@ -239,21 +239,26 @@ async def test_bulk_actions_reach_each_of_hundreds_of_entries_once(world):
     assert sum(entry.state == "replay_requested" for entry in left) == 60
 
 
-async def test_receipts_are_purged_only_a_week_after_their_ledger_was_retired(world):
-    store, ledgers = world.store, {}
-    for name, ago in {"gone": 8 * DAY, "recent": 6 * DAY, "back": 8 * DAY}.items():
-        sync = await world.sync(name=name)
-        await world.receipt(sync, "1")
-        ledgers[name] = sync.publication.ledger(sync.nonce)
-        await store.retired.retire(ledgers[name], clock.now() - ago)
-    await store.retired.unretire(ledgers["back"])
+@pytest.mark.parametrize(
+    ("days_ago", "since", "kept"),
+    [(8, "deleted", False), (8, "moved", False), (6, "deleted", True), (8, "in use", True)],
+)
+async def test_a_ledger_is_purged_a_week_after_it_was_retired_unless_it_is_in_use(
+    world, days_ago, since, kept
+):
+    store, sync = world.store, await world.sync()
+    await world.receipt(sync, "1")
+    await store.retired.retire(sync, clock.now() - days_ago * DAY)
+    if since == "deleted":
+        assert await store.syncs.delete_if_unchanged(sync)
+    elif since == "moved":
+        other = sync.publication.destination.model_copy(update={"account": "another"})
+        publication = sync.publication.model_copy(update={"destination": other})
+        assert await store.syncs.save_if_unchanged(sync.changed(clock.now(), publication=publication))
     for _ in range(2):
         await purge_retired(store)
     vault = await store.workspaces.vault("acme")
-    assert [name for name in ledgers if await store.receipts.lookup(vault, ledgers[name], ["1"])] == [
-        "recent",
-        "back",
-    ]
+    assert bool(await store.receipts.lookup(vault, sync.ledger, ["1"])) == kept
     assert await store.retired.due(clock.now(), 10) == []
 
 

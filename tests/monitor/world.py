@@ -126,5 +126,5 @@ class World:
         """Parks a record under `entry`, or with none, lands it."""
         outcome = Outcome.PARKED if entry else Outcome.WRITTEN
         receipt = Receipt(record, outcome, (clock.now(), 0.0), b"", 1, "run", 0.0, 1, entry=entry)
-        vault, ledger = await self.store.workspaces.vault(sync.workspace), sync.publication.ledger(sync.nonce)
+        vault, ledger = await self.store.workspaces.vault(sync.workspace), sync.ledger
         await self.store.receipts.save_unless_newer(vault, ledger, "crm-1", [], [receipt])

@@ -103,9 +103,9 @@ class Alerting:
 
     async def _has_gap(self, sync: Sync) -> bool:
         progress = await self._store.progress.get(sync.id)
-        if progress is None or sync.publication is None:
+        if progress is None or sync.ledger is None:
             return False
-        cursors = progress.cursors_of(sync.publication.ledger(sync.nonce)).values()
+        cursors = progress.cursors_of(sync.ledger).values()
         return any(cursor.gap and not cursor.gap.accepted_by(sync.gap_accepted_at) for cursor in cursors)
 
     async def _last_successes(self, sync_ids: list[str]) -> list[datetime | None]:

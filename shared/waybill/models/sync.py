@@ -131,6 +131,10 @@ class Sync(Document):
     last_run_id: str | None = None
 
     @property
+    def ledger(self) -> str | None:
+        return self.publication.ledger(self.nonce) if self.publication else None
+
+    @property
     def paused_by_person(self) -> bool:
         return self.pause is not None and self.pause.by is not None
 

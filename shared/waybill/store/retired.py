@@ -1,15 +1,17 @@
-"""Ledgers that no sync uses any more. Each is kept until its receipts are purged."""
+"""Ledgers that a sync was about to give up. Each is kept until it is purged, or found in use after all."""
 
 from datetime import datetime
 
 from waybill.clock import DAY
 from waybill.models.base import Document
+from waybill.models.sync import Sync
 from waybill.store.mongo import Table, index
 
 _GRACE = 7 * DAY
 
 
 class RetiredLedger(Document):
+    sync_id: str
     purge_at: datetime
 
 
@@ -18,12 +20,11 @@ class Retired(Table[RetiredLedger]):
     model = RetiredLedger
     indexes = [index("purge_at")]
 
-    async def retire(self, ledger: str, now: datetime) -> None:
-        """Its receipts are purged a week from now."""
-        await self._documents.update({"_id": ledger}, {"$set": {"purge_at": now + _GRACE}}, upsert=True)
-
-    async def unretire(self, ledger: str) -> None:
-        await self._documents.delete({"_id": ledger})
+    async def retire(self, sync: Sync, now: datetime) -> None:
+        """Its present ledger is purged a week from now, unless it uses that one then."""
+        if sync.ledger:
+            fields = {"sync_id": sync.id, "purge_at": now + _GRACE}
+            await self._documents.update({"_id": sync.ledger}, {"$set": fields}, upsert=True)
 
     async def due(self, now: datetime, limit: int) -> list[RetiredLedger]:
         return await self._find({"purge_at": {"$lte": now}}, sort=[("purge_at", 1)], limit=limit)

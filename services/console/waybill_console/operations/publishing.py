@@ -124,7 +124,7 @@ def _published(sync: Sync, report: Report, by: str) -> dict[str, object]:
     assert binding is not None
     reshaped = last is not None and last.shape != binding.shape
     first_at, reshaped_at, scheduled_at = now, None, now
-    if last and last.ledger(sync.nonce) == binding.ledger(sync.nonce):
+    if last and sync.ledger == binding.ledger(sync.nonce):
         first_at, reshaped_at = last.first_at, now if reshaped else last.reshaped_at
         scheduled_at = last.scheduled_at or now
     publication = Publication(

@@ -75,8 +75,7 @@ class SyncOperations(Operations):
                 continue
             if run := await store.runs.open_of(sync.id):
                 await store.runs.cancel(run.id, now)
-            if sync.publication:
-                await store.retired.retire(sync.publication.ledger(sync.nonce), now)
+            await store.retired.retire(sync, now)
             await asyncio.gather(
                 *(table.delete_of(sync.id) for table in (store.runs, store.previews, store.reservations))
             )
@@ -122,13 +121,10 @@ class SyncOperations(Operations):
         store, old, new = self._store, before.publication, after.publication
         if new is None or new is old:
             return await store.syncs.save_if_unchanged(after)
-        # In this order a crash may keep receipts that nobody needs, and never purges those in use.
-        ledger = new.ledger(after.nonce)
-        await store.retired.unretire(ledger)
+        if before.ledger != after.ledger:  # first, or a crash would keep its addresses for ever
+            await store.retired.retire(before, new.at)
         if not await store.syncs.save_if_unchanged(after):
             return False
-        if old and old.ledger(after.nonce) != ledger:
-            await store.retired.retire(old.ledger(after.nonce), new.at)
         # A slot does not displace a withdrawals-only run, as a person's run does, and would be skipped.
         if (run := await store.runs.open_of(after.id)) and run.mode is Mode.WITHDRAWALS:
             await store.runs.cancel(run.id, new.at)
@@ -145,6 +141,6 @@ class SyncOperations(Operations):
         return SyncDetail.around(view, sync, cursors, alerts)
 
     async def _cursors(self, sync: Sync) -> dict[CursorName, Cursor]:
-        if not (sync.publication and (progress := await self._store.progress.get(sync.id))):
+        if not (sync.ledger and (progress := await self._store.progress.get(sync.id))):
             return {}
-        return progress.cursors_of(sync.publication.ledger(sync.nonce))
+        return progress.cursors_of(sync.ledger)
