@@ -5,6 +5,8 @@ import secrets
 from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
 
+from more_itertools import chunked
+
 from bench.harness import Waybill, check, until
 from bench.seeds.customers import Customers
 from waybill import clock
@@ -128,8 +130,8 @@ async def fleet_of(waybill: Waybill, size: int):
 
 async def for_each(work, items) -> list:
     done = []
-    for start in range(0, len(items), AT_ONCE):
-        done += await asyncio.gather(*map(work, items[start : start + AT_ONCE]))
+    for part in chunked(items, AT_ONCE):
+        done += await asyncio.gather(*map(work, part))
     return done
 
 

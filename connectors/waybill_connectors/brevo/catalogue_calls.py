@@ -5,6 +5,7 @@ Within that share, many rows go in a batch. Beyond it they go singly, on the pro
 
 from collections.abc import Sequence
 
+from more_itertools import chunked
 from msgspec import Struct
 
 from waybill_connectors import Throttled
@@ -37,7 +38,7 @@ async def post(api: Api, name: str, rows: Sequence[Row]) -> bool:
 
 
 async def save_rows(api: Api, rows: Sequence[Row]) -> None:
-    batches = [rows[start : start + BATCH] for start in range(0, len(rows), BATCH)]
+    batches = list(chunked(rows, BATCH))
     if len(rows) >= _WORTH_A_CALL:
         try:
             await take(api, len(batches))  # together, so that no large product is left half way

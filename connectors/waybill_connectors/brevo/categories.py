@@ -6,6 +6,7 @@ Redis remembers what became of each, and forgetting costs only calls.
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
+from more_itertools import chunked
 from msgspec import Struct
 
 from waybill_connectors import Throttled
@@ -105,8 +106,7 @@ def _state(name: str, *, taken: bool) -> str:
 
 
 def _batches(names: Names, size: int = BATCH) -> list[Names]:
-    pairs = list(names.items())
-    return [dict(pairs[start : start + size]) for start in range(0, len(pairs), size)]
+    return [dict(pairs) for pairs in chunked(names.items(), size)]
 
 
 def _halves(names: Names) -> list[Names]:

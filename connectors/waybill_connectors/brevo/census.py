@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
+from more_itertools import chunked
 from msgspec.structs import replace
 from redis.exceptions import RedisError
 
@@ -110,8 +111,8 @@ class Census:
                 unread.difference_update(one.id for one in page)
             done = end
         ids = sorted(unread)
-        for start in range(0, len(ids), PAGE):
-            search.see(found := await find_by_ids(self._api, list[Contact], ids[start : start + PAGE]))
+        for part in chunked(ids, PAGE):
+            search.see(found := await find_by_ids(self._api, list[Contact], part))
             unread.difference_update(one.id for one in found)
         if not unread:  # or one has just been deleted, or Brevo has left it out
             search.end()

@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import Generic, TypeVar
 from urllib.parse import quote
 
+from more_itertools import chunked
+
 from waybill_connectors import Failure, RunError, toolbox
 from waybill_connectors.brevo.answers import Rejected
 from waybill_connectors.brevo.api import Api, Params
@@ -82,8 +84,8 @@ async def find_by_id(api: Api, id: str) -> Contact | None:
 
 async def find_by_ids(api: Api, rows: type[list[C]], ids: Sequence[int]) -> list[C]:
     contacts = list[C]()
-    for start in range(0, len(ids), IDS_AT_ONCE):
-        contacts += await api.having("contacts", rows, ids[start : start + IDS_AT_ONCE])
+    for part in chunked(ids, IDS_AT_ONCE):
+        contacts += await api.having("contacts", rows, part)
     if not {contact.id for contact in contacts} <= set(ids):
         raise RunError(Failure.NODE_FAILED, "read: Brevo ignored the ids that it was asked for")
     return contacts

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from more_itertools import chunked
 from msgspec import Struct
 
 from waybill_connectors.brevo.answers import Rejected
@@ -20,8 +21,7 @@ async def change(
 ) -> list[str]:
     """Returns the addresses of the calls that Brevo refused, which may be the fault of any one of them."""
     refused: list[str] = []
-    for start in range(0, len(addresses), _AT_ONCE):
-        group = addresses[start : start + _AT_ONCE]
+    for group in chunked(addresses, _AT_ONCE):
         try:
             await api.post(f"/contacts/lists/{list_id}/contacts/{action}", {"emails": group}, 201, _Changed)
         except Rejected as rejection:

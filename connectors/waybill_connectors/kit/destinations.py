@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from hashlib import sha256
 
+from more_itertools import chunked
 from msgspec.structs import replace
 
 from waybill.crypto import digest
@@ -37,8 +38,7 @@ async def full_batches_land_side_by_side(case: DestinationCase) -> None:
         size = destination.batch_size
         writes = await case.writes(range(1, size * destination.lanes + 1))
         await case.require_marks(writes, [], "the case must start empty")
-        batches = [writes[start : start + size] for start in range(0, len(writes), size)]
-        await asyncio.gather(*map(destination.write, batches))
+        await asyncio.gather(*map(destination.write, chunked(writes, size)))
         await case.require_marks(writes, [1], "a confirmed write must be in place")
 
 

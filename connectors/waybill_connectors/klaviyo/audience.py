@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cache, partial
 
+from more_itertools import chunked
+
 from waybill_connectors import (
     NO_GROUNDS,
     Audience,
@@ -20,7 +22,7 @@ from waybill_connectors.klaviyo import consent, lists, pacing, routes
 from waybill_connectors.klaviyo.answers import Denied, Rejected
 from waybill_connectors.klaviyo.api import Api
 from waybill_connectors.klaviyo.directory import PAGE, Directory
-from waybill_connectors.klaviyo.pacing import NotAppliedError, applied, each, parts, patiently
+from waybill_connectors.klaviyo.pacing import NotAppliedError, applied, each, patiently
 from waybill_connectors.klaviyo.profile_format import Entry, Profile
 from waybill_connectors.klaviyo.subscriber import Subscriber
 from waybill_connectors.toolbox import SECOND, Batcher, clock
@@ -43,11 +45,11 @@ class Unsubscribes(BulkBlocks):
             # Read again, since the call would create a profile, or hide a new unsubscribe under our time.
             found = await self._directory.find(part)
             emails = [one.email for each in found.values() for one in each if not one.marketing.blocked]
-            for group in parts(emails, consent.UNSUBSCRIBED_AT_ONCE):
+            for group in chunked(emails, consent.UNSUBSCRIBED_AT_ONCE):
                 taken.extend((await consent.unsubscribe(self._api, group)).taken)
 
         try:
-            await each(lambda part: patiently(partial(block, part)), parts(addresses, PAGE))
+            await each(lambda part: patiently(partial(block, part)), chunked(addresses, PAGE))
         except Throttled:
             if not taken:
                 raise
@@ -122,7 +124,7 @@ class KlaviyoAudience(Audience):
             found = await patiently(partial(self._directory.members, list_id, part))
             return [one.id for profiles in found.values() for one in profiles]
 
-        found = await each(ids, parts(addresses, PAGE))
+        found = await each(ids, chunked(addresses, PAGE))
         await patiently(partial(lists.leave, self._api, list_id, [id for part in found for id in part]))
 
     async def delete(self, address: str) -> bool:

@@ -6,10 +6,12 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from functools import partial
 from urllib.parse import quote
 
+from more_itertools import constrained_batches
+
 from waybill_connectors.klaviyo import routes
 from waybill_connectors.klaviyo.answers import Many, Rejected
 from waybill_connectors.klaviyo.api import Api, Params
-from waybill_connectors.klaviyo.pacing import each, parts_within, patiently
+from waybill_connectors.klaviyo.pacing import each, patiently
 from waybill_connectors.klaviyo.profile_format import Entry, Profile
 from waybill_connectors.toolbox import Batcher, spellings
 from waybill_connectors.values import encode
@@ -62,7 +64,9 @@ class Directory:
         """The profiles whose identifier of that name is one of the values."""
         quoted = (encode(value).decode() for value in values)
         found, route = list[Profile](), routes.MEMBERS if list_id else routes.PROFILES
-        for part in parts_within(quoted, PAGE, _FILTER_BYTES, lambda text: len(quote(text, safe="")) + 3):
+        for part in constrained_batches(
+            quoted, _FILTER_BYTES, PAGE, strict=False, get_len=lambda text: len(quote(text, safe="")) + 3
+        ):
             params = {**self._shown, "filter": f"any({name},[{','.join(part)}])"}
             found += await self._api.every(route, Many[Profile], params, list_id or "")
         return found
@@ -106,7 +110,8 @@ class Directory:
         self, read: Callable[[Collection[str]], Awaitable[dict[str, Entry]]], addresses: Collection[str]
     ) -> dict[str, Entry]:
         found = await each(
-            lambda part: patiently(partial(read, part)), parts_within(addresses, PAGE, _FILTER_BYTES, len)
+            lambda part: patiently(partial(read, part)),
+            constrained_batches(addresses, _FILTER_BYTES, PAGE, strict=False),
         )
         return {address: entry for part in found for address, entry in part.items()}
 

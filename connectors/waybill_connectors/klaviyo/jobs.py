@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 import msgspec
+from more_itertools import chunked
 from msgspec import Struct
 
 from waybill_connectors import Bulk, Failure, Pending, Refused, RunError, Throttled, Verdict, Write
@@ -17,7 +18,7 @@ from waybill_connectors.klaviyo import fields, pacing, routes
 from waybill_connectors.klaviyo.answers import Many, One, Rejected
 from waybill_connectors.klaviyo.api import Api
 from waybill_connectors.klaviyo.directory import PAGE, Directory, is_plain
-from waybill_connectors.klaviyo.pacing import each, parts, patiently
+from waybill_connectors.klaviyo.pacing import each, patiently
 from waybill_connectors.klaviyo.sending import PROFILE_BYTES, Row, Sender
 from waybill_connectors.toolbox import HOUR, MINUTE, SECOND, clock
 from waybill_connectors.values import encode, in_utc
@@ -97,7 +98,7 @@ class Jobs(Bulk):
         )
         begun = False
         try:
-            for part in parts(job.writes, _PART):
+            for part in chunked(job.writes, _PART):
                 seen_at, entries = self._api.clock.now(), await self._directory.entries(_addresses(part))
                 rows, begun = [Row.of(write, entries.get(write.address or "")) for write in part], True
                 await self._subscribe(await self._fill(rows, job, ticket, claimed), seen_at, job, ticket)
@@ -215,9 +216,9 @@ class Jobs(Bulk):
             return count
 
         unread, ended = sorted(set(range(len(job.writes))) - job.notes.keys() - set(ticket.refused)), True
-        for part in parts(unread, _PART):
+        for part in chunked(unread, _PART):
             # A part's last page tells whether the rest is worth its calls.
-            *earlier, last = parts(sorted(part, key=awaited.__contains__), PAGE)
+            *earlier, last = chunked(sorted(part, key=awaited.__contains__), PAGE)
             if (coming := await count_on_their_way(last)) == len(last):
                 return False
             coming += await count_on_their_way([place for page in earlier for place in page])

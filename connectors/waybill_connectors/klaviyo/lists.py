@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
+from more_itertools import chunked
 from msgspec import Struct
 
 from waybill_connectors import Failure, RunError
 from waybill_connectors.klaviyo import routes
 from waybill_connectors.klaviyo.answers import One, Rejected
 from waybill_connectors.klaviyo.api import Api
-from waybill_connectors.klaviyo.pacing import parts
 
 _AT_ONCE = 1000
 
@@ -35,7 +35,7 @@ async def describe(api: Api, list_id: str, *, counted: bool = False) -> ListFact
 
 async def leave(api: Api, list_id: str, profile_ids: Collection[str]) -> None:
     """A list or a profile that has gone is no error."""
-    for part in parts(profile_ids, _AT_ONCE):
+    for part in chunked(profile_ids, _AT_ONCE):
         rows = {id: {"type": "profile", "id": id} for id in part}
         try:
             handed = await api.hand_over(routes.LEAVE, rows, list, list_id)

@@ -1,7 +1,7 @@
 """Waiting for Klaviyo to apply what it has accepted, and keeping to its limits meanwhile."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from waybill_connectors import Failure, RunError, Throttled
@@ -61,22 +61,3 @@ async def each(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]
         if error:
             raise error
     return results
-
-
-def parts(items: Iterable[T], size: int) -> list[Sequence[T]]:
-    whole = list(items)
-    return [whole[start : start + size] for start in range(0, len(whole), size)]
-
-
-def parts_within(items: Iterable[T], size: int, total: int, weigh: Callable[[T], int]) -> Iterator[list[T]]:
-    """Each has at most `size` items, which together weigh at most `total`."""
-    part, weight = list[T](), 0
-    for item in items:
-        own = weigh(item)
-        if part and (len(part) == size or weight + own > total):
-            yield part
-            part, weight = [], 0
-        part.append(item)
-        weight += own
-    if part:
-        yield part

@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import partial
 
 import msgspec
+from more_itertools import chunked, constrained_batches
 from msgspec import Struct
 
 from waybill_connectors import Failure, Refused, RunError, Write
@@ -16,7 +17,7 @@ from waybill_connectors.klaviyo.api import Api, Handed
 from waybill_connectors.klaviyo.directory import PAGE, Directory
 from waybill_connectors.klaviyo.fields import IDENTIFIERS, Values
 from waybill_connectors.klaviyo.lists import ListFacts
-from waybill_connectors.klaviyo.pacing import each, parts, parts_within, patiently
+from waybill_connectors.klaviyo.pacing import each, patiently
 from waybill_connectors.klaviyo.profile_format import Entry, Written
 from waybill_connectors.klaviyo.subscriber import Subscriber
 from waybill_connectors.values import encode
@@ -125,7 +126,9 @@ class Sender:
     def imports(self, rows: Sequence[Row]) -> Iterator[dict[str, object]]:
         """The rows of each import, by address."""
         encoded = ((row.email, encode(fields.resource(row.values, email=row.email))) for row in rows)
-        for part in parts_within(encoded, _IMPORT_ROWS, _IMPORT_BYTES, lambda pair: len(pair[1]) + 1):
+        for part in constrained_batches(
+            encoded, _IMPORT_BYTES, _IMPORT_ROWS, strict=False, get_len=lambda pair: len(pair[1]) + 1
+        ):
             yield {email: msgspec.Raw(json) for email, json in part}
 
     async def start_import(self, rows: dict[str, object]) -> tuple[str | None, Handed]:
@@ -145,7 +148,7 @@ class Sender:
             if not row.settled:
                 groups[welcomes and not (row.write.historical or row.listed)].append(row)
         return [
-            (part, aloud) for aloud in groups for part in parts(groups[aloud], consent.SUBSCRIBED_AT_ONCE)
+            (part, aloud) for aloud in groups for part in chunked(groups[aloud], consent.SUBSCRIBED_AT_ONCE)
         ]
 
     async def subscribe(self, rows: Sequence[Row], aloud: bool, seen_at: datetime) -> Handed:
@@ -162,7 +165,7 @@ class Sender:
 
     async def _held(self, name: str, identifiers: set[str]) -> set[tuple[str, str]]:
         look_up = partial(self._directory.having, name)
-        holders = await each(lambda part: patiently(partial(look_up, part)), parts(identifiers, PAGE))
+        holders = await each(lambda part: patiently(partial(look_up, part)), chunked(identifiers, PAGE))
         return {(name, getattr(one.attributes, name)) for part in holders for one in part}
 
     async def _save(self, row: Row, names: Sequence[str], id: str | None) -> Written:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 
+from more_itertools import chunked
 from msgspec import Struct
 
 from waybill_connectors import values
@@ -17,7 +18,7 @@ from waybill_connectors.klaviyo import consent, journal, routes
 from waybill_connectors.klaviyo.answers import Many, One
 from waybill_connectors.klaviyo.api import Api
 from waybill_connectors.klaviyo.directory import Directory
-from waybill_connectors.klaviyo.pacing import applied, parts, patiently
+from waybill_connectors.klaviyo.pacing import applied, patiently
 from waybill_connectors.klaviyo.profile_format import COMPLAINT, STAFF, UNSUBSCRIBE, Profile, Suppression
 from waybill_connectors.toolbox import SECOND
 from waybill_connectors.values import in_utc
@@ -116,7 +117,7 @@ class Wiped:
             )
             if at and at >= since[one.address] and not one.marketing.signed_up_after(at):
                 wiped.append(one.email)
-        for part in parts(wiped, consent.UNSUBSCRIBED_AT_ONCE):
+        for part in chunked(wiped, consent.UNSUBSCRIBED_AT_ONCE):
             handed = await patiently(partial(consent.unsubscribe, self._api, part))
             await applied(partial(self._are_blocked, handed.taken), "an unsubscribe")
 

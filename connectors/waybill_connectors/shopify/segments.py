@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Annotated
 
+from more_itertools import chunked
 from msgspec import Meta, Struct
 
 from waybill_connectors import Asked, Failure, RunError
@@ -156,8 +157,8 @@ class Segments:
 
     async def _ask_about(self, people: Sequence[str], ids: list[str]) -> dict[str, set[str]]:
         found = {}
-        for start in range(0, len(people), _FEW):
-            some = {f"c{n}": one for n, one in enumerate(people[start : start + _FEW])}
+        for few in chunked(people, _FEW):
+            some = {f"c{n}": one for n, one in enumerate(few)}
             variables = {"ids": ids} | {name: f"gid://shopify/Customer/{one}" for name, one in some.items()}
             answer = await self._client.query(
                 memberships(len(some)),

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from more_itertools import chunked
+
 from waybill.actions import dispatch
 from waybill.broker import Broker
 from waybill.store import Store
@@ -13,7 +15,7 @@ _AT_ONCE = 500
 async def continue_cut_runs(store: Store, broker: Broker) -> int:
     """The console does so as it resumes a sync. This finds those that ended later, or met another run."""
     ids = await store.runs.syncs_with_unfinished()
-    for start in range(0, len(ids), _AT_ONCE):
-        syncs = await asyncio.gather(*map(store.syncs.get, ids[start : start + _AT_ONCE]))
+    for part in chunked(ids, _AT_ONCE):
+        syncs = await asyncio.gather(*map(store.syncs.get, part))
         await each(dispatch.continue_cut_runs(store, broker, sync) for sync in syncs if sync)
     return len(ids)

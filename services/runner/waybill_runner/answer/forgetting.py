@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from more_itertools import chunked
 from msgspec.structs import replace
 
 from waybill import clock
@@ -27,8 +28,8 @@ async def forget(resources: Resources, destination: Destination[Any, Any], quest
         Write(id, one.key, one.revision, kind, {}, one.address, NO_CHANNEL, clock.now(), first=False)
         for id, one in removals.items()
     ]
-    for start in range(0, len(writes), destination.batch_size):
-        await destination.write(writes[start : start + destination.batch_size])
+    for batch in chunked(writes, destination.batch_size):
+        await destination.write(batch)
     return "told"
 
 

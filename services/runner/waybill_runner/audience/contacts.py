@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
+from more_itertools import chunked
 from msgspec.structs import replace
 
 from waybill.batching import Batcher
@@ -69,9 +70,7 @@ class Contacts:
     async def declare(self, statements: Mapping[str, Sequence[Statement]]) -> dict[str, PersonAndSyncs]:
         """Stores statements by address. Then it adds one for each receipt that consents there."""
         known: dict[str, PersonAndSyncs] = {}
-        addresses = list(statements)
-        for start in range(0, len(addresses), _AT_ONCE):
-            part = addresses[start : start + _AT_ONCE]
+        for part in chunked(list(statements), _AT_ONCE):
             await asyncio.gather(*(self._state(address, statements[address]) for address in part))
             consents = await self.consents(part)
             updated = await asyncio.gather(*(self._state(address, consents[address]) for address in part))

@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from more_itertools import chunked
 from msgspec.structs import replace
 
 from waybill import clock
@@ -81,7 +82,7 @@ class Crowd:
         sent = []
         if (blocks := self._audience.bulk_blocks) and not self._contacts.in_job:
             for channels, group in due.items():
-                for part in (group[start : start + _JOB_SIZE] for start in range(0, len(group), _JOB_SIZE)):
+                for part in chunked(group, _JOB_SIZE):
                     if len(part) >= blocks.minimum:
                         sent += await self._run_job(blocks, {one: known[one][0] for one in part}, channels)
         after = dict(await self._audience.survey(sent) if sent else {})

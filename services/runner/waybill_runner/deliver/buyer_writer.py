@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from more_itertools import chunked
 from msgspec.structs import replace
 
 from waybill.models.receipt import EMAIL, Channels
@@ -57,8 +58,7 @@ class BuyerWriter(DirectWriter):
         It stops while the budget still has a call for each of the `single_orders` of those that are ready.
         """
         closed, rejections, calls_promised = {}, {}, 0
-        for start in range(0, len(waiting), self.lanes):
-            group = waiting[start : start + self.lanes]
+        for group in chunked(waiting, self.lanes):
             outcomes = await asyncio.gather(*map(self._ensure_contact, group), return_exceptions=True)
             for address, outcome in zip(group, outcomes, strict=True):
                 if isinstance(outcome, Refused):

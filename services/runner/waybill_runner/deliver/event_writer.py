@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from more_itertools import chunked
 from msgspec.structs import replace
 
 from waybill.clock import format_duration
@@ -125,8 +126,8 @@ class EventWriter(DirectWriter):
         audience = self._events.audience
         known = dict(await audience.survey(addresses)) if len(addresses) > self.lanes else {}
         unknown = [one for one in addresses if one not in known]
-        for start in range(0, len(unknown), self.lanes):
-            known |= await _each(audience.look, unknown[start : start + self.lanes])
+        for group in chunked(unknown, self.lanes):
+            known |= await _each(audience.look, group)
         return known
 
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from more_itertools import chunked
 from msgspec.structs import replace
 from prometheus_client import Counter as Metric
 
@@ -84,8 +85,8 @@ class Recorder:
     async def confirm(self, changes: Sequence[Change], notes: Mapping[str, str]) -> None:
         """`notes` has the id of each write that was sent, with the values that it lost or an empty string."""
         # Each part is stored with its count, so that the count never runs far ahead of the receipts.
-        for start in range(0, len(changes), _AT_ONCE):
-            part, now = changes[start : start + _AT_ONCE], time.time()
+        for part in chunked(changes, _AT_ONCE):
+            now = time.time()
             receipts = [self._confirmed(change, notes.get(change.receipt.id), now) for change in part]
             done = [one for one in part if not one.check or one.receipt.id in notes]  # a check may not write
             self._counted_checks.update(one.receipt.id for one in done if one.check)
@@ -175,7 +176,6 @@ class Recorder:
 
     async def _complete_all(self, groups: list[Sequence[Receipt]]) -> list[None]:
         receipts = [receipt for group in groups for receipt in group]
-        for start in range(0, len(receipts), _AT_ONCE):
-            part = receipts[start : start + _AT_ONCE]
+        for part in chunked(receipts, _AT_ONCE):
             await self._registry.complete(self._fence, part, next(self._order), self._stats.tally())
         return [None] * len(groups)

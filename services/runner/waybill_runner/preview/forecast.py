@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from more_itertools import chunked
+
 from waybill import clock
 from waybill.models.progress import CursorName
 from waybill.models.receipt import Outcome
@@ -76,8 +78,7 @@ class Forecast:
             self._overlaps.depending_on_others(),
             self.outlook.held_ids,
         )
-        for start in range(0, len(addresses), _ADDRESSES_AT_ONCE):
-            part = addresses[start : start + _ADDRESSES_AT_ONCE]
+        for part in chunked(addresses, _ADDRESSES_AT_ONCE):
             people, receipts = await self._past.people(part), await self._past.receipts_at(part)
             for id, overlap in self._overlaps.find(part, people, receipts, held):
                 found[overlap].append(id)

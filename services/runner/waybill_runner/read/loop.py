@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
+from more_itertools import chunked
+
 from waybill import clock
 from waybill.clock import SECOND
 from waybill.models.person import People
@@ -174,8 +176,7 @@ class ScanLoop:
         """Also whether the workspace has erased anyone."""
         pipeline, ids = self.pipeline, [*(record.id for record in batch.records), *batch.missing]
         found, any_erased = dict[str, Receipt](), False
-        for start in range(0, len(ids), _LOOKED_UP_AT_ONCE):
-            part = ids[start : start + _LOOKED_UP_AT_ONCE]
+        for part in chunked(ids, _LOOKED_UP_AT_ONCE):
             receipts, any_erased = await pipeline.registry.lookup_to_plan(pipeline.fence, part)
             found.update((receipt.id, receipt) for receipt in receipts)
         # The writes of an open bulk job count as in doubt.

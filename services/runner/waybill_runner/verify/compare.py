@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from more_itertools import chunked
 from msgspec import structs
 
 from waybill.models.person import Followed
@@ -33,8 +34,8 @@ class Comparison:
         notebook = self.notebook
         while (place := notebook.place).stage is Stage.COMPARE:
             cases, verdicts = await notebook.cases(), dict[str, Verdict]()
-            for start in range(0, len(cases), _AT_ONCE):
-                verdicts |= await self._verdicts(cases[start : start + _AT_ONCE])
+            for part in chunked(cases, _AT_ONCE):
+                verdicts |= await self._verdicts(part)
             await self._check_absences(verdicts)
             found = [one for one in verdicts.values() if isinstance(one, Difference)]
             fine = Counter(one for one in verdicts.values() if isinstance(one, Fine))

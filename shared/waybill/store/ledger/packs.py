@@ -18,6 +18,8 @@ from datetime import datetime
 from operator import itemgetter
 from typing import TypeVar
 
+from more_itertools import chunked
+
 from waybill import clock
 from waybill.clock import MINUTE
 from waybill.crypto import Vault
@@ -221,10 +223,8 @@ class Packs:
         touched = list(_divide(top.sections, sorted({*top.journal, *rewrites})).items())
         replaced: list[str] = []
         successors: dict[str, list[Child]] = {}
-        for start in range(0, len(touched), _SECTIONS_AT_ONCE):
-            sections_read = await self._nodes(
-                dict(touched[start : start + _SECTIONS_AT_ONCE]), "leaves", "tags"
-            )
+        for some in chunked(touched, _SECTIONS_AT_ONCE):
+            sections_read = await self._nodes(dict(some), "leaves", "tags")
             parts = {
                 id: keys
                 for section, part in sections_read
