@@ -253,8 +253,7 @@ async def test_deleting_a_workspace_ends_access_also_to_its_namesake(started, pr
     deletion = await console.call("DELETE", f"/workspaces/{shop.name}")
     assert f"{shop.name}-admins" in deletion["stays"][-1]
     assert "were deleted" in (await ann.get(ann.home)).text
-    old = await console.store.workspaces.get(shop.name)
-    await console.store.workspaces.delete(shop.name, old.created_at)
+    await console.store.workspaces.delete(shop.name)
     await console.post("/workspaces", {"name": shop.name})
     assert await status(ann) == 403
 

@@ -44,9 +44,6 @@ class Certifications(Table[Certification]):
     async def give_up_if_held(self, one: Certification, trouble: str, now: datetime) -> bool:
         return await self.end_if_held(one, one.sheet.model_copy(update={"trouble": trouble}), now)
 
-    async def delete(self, id: str) -> None:
-        await self._documents.delete({"_id": id})
-
 
 def _as_held(one: Certification) -> Doc:
     """It is open, and has the holder that it had when it was read, or still none."""

@@ -39,9 +39,6 @@ class Connections(Table[Connection]):
         query = {"_id": connection.id, "revision": connection.revision - 1}
         return await self._set(query, connection.model_dump(exclude={"id"}))
 
-    async def delete(self, id: str) -> bool:
-        return await self._documents.delete({"_id": id})
-
     async def set_account_if_unchanged(self, id: str, revision: int, account: str) -> None:
         await self._set({"_id": id, "revision": revision}, {"account": account})
 

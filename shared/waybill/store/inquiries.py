@@ -38,9 +38,6 @@ class Inquiries(Table[Inquiry]):
         answered = {"sealed": vault.seal(encode(answers), id), "questions": None}
         await self._set({"_id": id, "sealed": None}, answered)
 
-    async def delete(self, id: str) -> None:
-        await self._documents.delete({"_id": id})
-
     async def delete_mentioning(self, vault: Vault, workspace: str, texts: Collection[str]) -> None:
         for one in await self._find({"workspace": workspace}):
             plain = b"".join(

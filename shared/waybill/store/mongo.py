@@ -339,6 +339,10 @@ class Table(Generic[D]):
         document["_id"] = document.pop("id")
         return await self._documents.insert(document)
 
+    async def delete(self, id: str) -> bool:
+        """Of several callers, this is True for one."""
+        return await self._documents.delete({"_id": id})
+
     async def _find(self, query: Doc, *, sort: Order = (), limit: int = 0, hint: Order = ()) -> list[D]:
         return list(map(self._load, await self._documents.find(query, sort=sort, limit=limit, hint=hint)))
 

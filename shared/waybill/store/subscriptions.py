@@ -18,9 +18,6 @@ class Subscriptions(Table[Subscription]):
             id, {"$min": {"since": now}, "$set": {"check_at": check_at, "checked": plain(checked)}}
         )
 
-    async def delete(self, id: str) -> None:
-        await self._documents.delete({"_id": id})
-
     async def due(self, now: datetime, limit: int) -> list[Subscription]:
         return await self._find({"check_at": {"$lte": now}}, sort=[("check_at", 1)], limit=limit)
 

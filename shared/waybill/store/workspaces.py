@@ -69,7 +69,7 @@ class Workspaces(Table[Workspace]):
     async def destroy_key(self, name: str, created_at: datetime) -> None:
         await self._set({"_id": name, "created_at": created_at}, {"key": None})
 
-    async def delete(self, name: str, created_at: datetime) -> None:
+    async def delete_if_same(self, name: str, created_at: datetime) -> None:
         await self._documents.delete({"_id": name, "created_at": created_at})
 
     async def wrapped_keys(self) -> dict[str, bytes]:

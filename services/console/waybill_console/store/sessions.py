@@ -36,7 +36,3 @@ class Sessions(Table[Session]):
     name = "sessions"
     model = Session
     indexes = [index("token"), expiry_index()]
-
-    async def delete(self, id: str) -> bool:
-        """Of several callers, this is True for one."""
-        return await self._documents.delete({"_id": id})

@@ -34,6 +34,3 @@ class SignOns(Table[SignOn]):
 
     async def end_turn_if_own(self, id: str, until: datetime, now: datetime, **changes: object) -> None:
         await self._set({"_id": id, "turn_until": until}, {"turn_until": now, **changes})
-
-    async def delete(self, id: str) -> None:
-        await self._documents.delete({"_id": id})

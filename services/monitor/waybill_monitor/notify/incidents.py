@@ -64,6 +64,3 @@ class Incidents(Table[Incident]):
     async def end_unless_joined(self, incident: Incident, stragglers: int = 0) -> bool:
         query = {"_id": incident.id, "joins": incident.joins, "state": {"$ne": "over"}}
         return await self._set(query, {"state": "over", "gathering": False, "stragglers": stragglers})
-
-    async def delete(self, id: str) -> None:
-        await self._documents.delete({"_id": id})

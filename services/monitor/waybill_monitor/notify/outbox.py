@@ -58,9 +58,6 @@ class Outbox(Table[Delivery]):
         change = {"$inc": {"sent": 1, "waiting": -1}, "$set": {"attempts": 0, "due_at": now}}
         await self._documents.update({"_id": delivery.id, "sent": delivery.sent}, change)
 
-    async def delete(self, id: str) -> None:
-        await self._documents.delete({"_id": id})
-
     async def count_undelivered(self) -> int:
         pipeline: list[Doc] = [
             {"$match": {**_UNDELIVERED, "due_at": {"$type": "date"}}},

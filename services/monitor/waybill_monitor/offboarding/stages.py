@@ -74,7 +74,7 @@ class Stages:
             await self._save(
                 stage=stages[stages.index(stage) + 1], stage_at=clock.now(), detail="", failures=0
             )
-        await self._store.workspaces.delete(self._name, self._deletion.created_at)
+        await self._store.workspaces.delete_if_same(self._name, self._deletion.created_at)
         now = clock.now()
         await self._save(stage=Stage.DONE, due_at=None, ended_at=now, expires_at=now + KEPT)
         log.info("workspace deleted", workspace=self._name, subscriptions_left=len(self._deletion.abandoned))

@@ -51,6 +51,3 @@ class Uses(Table[Use]):
         later = use.offered[use.offered.index(version) + 1 :]
         query = {"_id": use.id, "version": use.version, "offered": use.offered}
         await self._set(query, {"version": version, "offered": later})
-
-    async def delete(self, id: str) -> bool:
-        return await self._documents.delete({"_id": id})

@@ -29,9 +29,6 @@ class Apps(Table[App]):
         """Stores the next revision, unless someone else did first."""
         return await self._set({"_id": app.id, "revision": app.revision - 1}, app.model_dump(exclude={"id"}))
 
-    async def delete(self, name: str) -> bool:
-        return await self._documents.delete({"_id": name})
-
     async def seal(self, name: str, keys: Sequence[AppKeys]) -> bytes:
         return (await self._platform_key.vault()).seal(encode(keys), f"app {name}")
 

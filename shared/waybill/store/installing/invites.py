@@ -48,9 +48,6 @@ class Invites(Table[Invite]):
         query = {"_id": connection.id, "install": connection.install, "accepted_at": None}
         await self._set(query, {"accepted_at": now})
 
-    async def delete(self, id: str) -> bool:
-        return await self._documents.delete({"_id": id})
-
     async def delete_of(self, workspace: str) -> None:
         await self._documents.delete_many({"_id": ids_in(workspace)})
 

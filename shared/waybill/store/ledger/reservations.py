@@ -35,6 +35,3 @@ class Reservations(Table[Reservation]):
 
     async def set_ticket(self, id: str, ticket: str) -> None:
         await self._set({"_id": id}, {"ticket": ticket})
-
-    async def delete(self, id: str) -> None:
-        await self._documents.delete({"_id": id})
