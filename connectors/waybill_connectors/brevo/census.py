@@ -13,10 +13,11 @@ from more_itertools import chunked
 from msgspec.structs import replace
 from redis.exceptions import RedisError
 
-from waybill_connectors.brevo import directory
+from waybill_connectors.brevo import listing
 from waybill_connectors.brevo.api import Api, spelt
 from waybill_connectors.brevo.contact_format import Contact
-from waybill_connectors.brevo.directory import IDS_AT_ONCE, PAGE, Listing, find_by_ids, has_two_spellings
+from waybill_connectors.brevo.directory import IDS_AT_ONCE, find_by_ids, has_two_spellings
+from waybill_connectors.brevo.listing import PAGE, Listing
 from waybill_connectors.brevo.roll import Roll
 from waybill_connectors.toolbox import DAY, HOUR, SECOND, digest
 
@@ -89,7 +90,7 @@ class Census:
             self._api.clock.now(),
             Listing(self._api, {"modifiedSince": spelt(roll.swept_at - _LAG)}),
         )
-        if began - roll.listed_at > _TRUSTED or before > directory.PAGES_MAX * PAGE:
+        if began - roll.listed_at > _TRUSTED or before > listing.PAGES_MAX * PAGE:
             return False
         if not await changed.saves_calls(lookups):
             return False

@@ -35,8 +35,9 @@ from waybill_connectors.brevo.audience import BrevoAudience
 from waybill_connectors.brevo.connection import Connection
 from waybill_connectors.brevo.contact_format import Contact
 from waybill_connectors.brevo.creation import create_attribute, create_list
-from waybill_connectors.brevo.directory import find_by_id, find_for_write, following, has_two_spellings
+from waybill_connectors.brevo.directory import find_by_id, find_for_write, has_two_spellings
 from waybill_connectors.brevo.imports import Imports
+from waybill_connectors.brevo.listing import following
 from waybill_connectors.values import as_sent, in_utc
 
 

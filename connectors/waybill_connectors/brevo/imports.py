@@ -13,8 +13,9 @@ from waybill_connectors.brevo.api import Api, spelt
 from waybill_connectors.brevo.attributes import Schema
 from waybill_connectors.brevo.census import Census
 from waybill_connectors.brevo.contact_format import Contact
-from waybill_connectors.brevo.directory import Listing, has_two_spellings
+from waybill_connectors.brevo.directory import has_two_spellings
 from waybill_connectors.brevo.import_rows import Shape, Sorter
+from waybill_connectors.brevo.listing import Listing
 from waybill_connectors.brevo.processes import FIRST_WAIT, ImportTurn, next_wait
 from waybill_connectors.toolbox import HOUR, MINUTE, SECOND, clock
 from waybill_connectors.values import encode
