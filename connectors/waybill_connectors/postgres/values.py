@@ -78,12 +78,14 @@ def _parser(type: str, zone: tzinfo) -> Parser | None:
         "jsonb": _or_text(_json),
         "date": _or_text(date.fromisoformat),
         "timestamptz": _or_text(lambda text: datetime.fromisoformat(text).astimezone(UTC)),
-        # Of an hour that comes twice, PostgreSQL takes the second.
-        "timestamp": _or_text(
-            lambda text: datetime.fromisoformat(text).replace(tzinfo=zone, fold=1).astimezone(UTC)
-        ),
+        "timestamp": _or_text(lambda text: _instant(datetime.fromisoformat(text), zone)),
     }
     return parsers.get(type)
+
+
+def _instant(local: datetime, zone: tzinfo) -> datetime:
+    """An hour that comes twice, or is skipped, has two readings. PostgreSQL takes the later."""
+    return max(local.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
 
 
 def _each(item: Any, parse: Parser | None) -> Any:

@@ -106,3 +106,13 @@ async def test_the_zone_is_the_stated_one_and_times_stay_in_utc(rows):
     berlin = rows(query=query, timezone="Europe/Berlin")
     assert (await berlin.zone(), await rows(query=query).zone()) == ("Europe/Berlin", "UTC")
     assert canonical((await berlin.fetch(["1"]))[0].fields["born"]) == b'"1980-06-01T22:00:00Z"'
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Europe/Dublin", "Australia/Lord_Howe"])
+async def test_a_time_around_a_change_of_the_clocks_is_the_instant_that_the_server_makes_of_it(rows, zone):
+    query = """SELECT row_number() OVER () AS id, now() AS updated_at, local, local::timestamptz AS instant
+        FROM generate_series(timestamp '2025-01-05', '2025-12-31', '7 days') AS sunday,
+        generate_series(sunday + '1:15', sunday + '2:45', '30 minutes') AS local"""
+    records = await rows(query=query, timezone=zone).fetch([str(n) for n in range(1, 209)])
+    assert len(records) == 208
+    assert [one.fields["local"] for one in records] == [one.fields["instant"] for one in records]
