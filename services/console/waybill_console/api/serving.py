@@ -3,16 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import Counter, Histogram
 
-from waybill.broker import BrokerUnavailableError
-from waybill.crypto import WrongKeyError
 from waybill.models.base import Strict
-from waybill.store.mongo import StoreError
-from waybill.store.workspaces import NoWorkspaceError
 from waybill_console.api.openapi import openapi
 from waybill_console.api.routes import PREFIX, ROUTES, Route
 from waybill_console.errors import STATUS, Code, ErrorBody, Refusal
@@ -20,9 +15,8 @@ from waybill_console.files.schema import sync_file_schema
 from waybill_console.inputs.intake import admit, read_body
 from waybill_console.inputs.problems import parse
 from waybill_console.operations import Console
+from waybill_console.refusing import as_refusal
 from waybill_console.sign_on.naming import RECOGNIZED
-
-log = structlog.get_logger()
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _ERRORS = Counter("waybill_api_errors", "API requests that were answered with an error.", ["code"])
@@ -83,7 +77,7 @@ async def _answer_errors(request: web.Request, handler: Handler) -> web.StreamRe
     try:
         return await handler(request)
     except Exception as cause:
-        error = as_refusal(cause).error
+        error = _refusal(cause).error
         _ERRORS.labels(error.code).inc()
         response = _json(ErrorBody(error=error).model_dump_json().encode(), STATUS[error.code])
         if error.code is Code.UNAUTHENTICATED:
@@ -93,28 +87,14 @@ async def _answer_errors(request: web.Request, handler: Handler) -> web.StreamRe
         return response
 
 
-def as_refusal(error: Exception) -> Refusal:
-    """What to tell a person about anything that an operation raised."""
+def _refusal(error: Exception) -> Refusal:
     listed = f"The routes are listed at {PREFIX}/openapi.json."
     match error:
-        case Refusal():
-            return error
         case web.HTTPNotFound():
             return Refusal(Code.NOT_FOUND, f"There is no such route. {listed}")
         case web.HTTPMethodNotAllowed():
             return Refusal(Code.METHOD_NOT_ALLOWED, f"This route takes another method. {listed}")
-        case StoreError() | BrokerUnavailableError():
-            server = "MongoDB" if isinstance(error, StoreError) else "RabbitMQ"
-            log.warning("a server did not answer", server=server, error=type(error).__name__)
-            return Refusal(Code.UNAVAILABLE, f"{server} did not answer. Try again in a moment.")
-        case NoWorkspaceError():
-            return Refusal(Code.NOT_FOUND, "The workspace was deleted meanwhile.")
-        case WrongKeyError():
-            return Refusal(Code.UNAVAILABLE, f"{error}. Add that key to the list again.")
-    log.error("request failed", exc_info=error)
-    return Refusal(
-        Code.INTERNAL, "The console met an error that has no name yet. Report it with the console's log."
-    )
+    return as_refusal(error)
 
 
 def _json(body: bytes, status: int = 200) -> web.Response:

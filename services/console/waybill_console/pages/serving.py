@@ -10,7 +10,6 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from waybill.store.mongo import StoreError
-from waybill_console.api.serving import as_refusal
 from waybill_console.errors import STATUS, Code, Refusal
 from waybill_console.inputs.intake import admit
 from waybill_console.operations import Console
@@ -18,6 +17,7 @@ from waybill_console.pages import signing
 from waybill_console.pages.cookies import Cookies
 from waybill_console.pages.table import PAGES, Page
 from waybill_console.pages.visit import DLQ_COUNTED, Visit
+from waybill_console.refusing import as_refusal
 from waybill_console.sign_on.naming import RECOGNIZED
 
 _FORM_BYTES_MAX = 2**20

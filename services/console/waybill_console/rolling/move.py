@@ -8,10 +8,10 @@ from waybill.models.rollout import Member, Rollout, Stage, note_of
 from waybill.models.sync import Sync
 from waybill.policy.rollout import why_too_many
 from waybill.store.mongo import StoreError
-from waybill_console.api.serving import as_refusal
 from waybill_console.errors import Code, Refusal
 from waybill_console.operations import Console
 from waybill_console.operations.syncs.swapping import Trial
+from waybill_console.refusing import as_refusal
 from waybill_console.requests.syncs import PauseRequest
 from waybill_console.roles import Caller, Role
 from waybill_console.rolling.changes import Change, LeftOutError, plan
