@@ -6,7 +6,6 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import aiohttp
 import pytest
 from aiohttp.test_utils import unused_port
 from joserfc.jwk import RSAKey
@@ -16,7 +15,7 @@ from yarl import URL
 
 from tests.console.harness import running
 from tests.console.visitor import Visitor
-from tests.support.provider import providing
+from tests.support.provider import providing, sign_on, way_back
 from waybill import clock
 
 pytestmark = pytest.mark.long
@@ -65,20 +64,6 @@ def wait(monkeypatch):
         monkeypatch.setattr(clock, "now", lambda: before() + minutes * clock.MINUTE)
 
     return move_clock
-
-
-async def way_back(visitor, sub, next="", **form):
-    """The path to which the provider sends this browser."""
-    there = (await visitor.send("GET", "/sign-on", {"next": next})).location
-    async with (
-        aiohttp.ClientSession() as session,
-        session.post(there, data={"sub": sub, **form}, allow_redirects=False) as response,
-    ):
-        return str(URL(response.headers["Location"]).relative())
-
-
-async def sign_on(visitor, sub, **more):
-    return await visitor.get(await way_back(visitor, sub, **more))
 
 
 def at(replica, visitor):

@@ -11,11 +11,13 @@ from hashlib import sha256
 from operator import attrgetter
 from unittest.mock import patch
 
+import aiohttp
 import flask
 from authlib.oauth2 import OAuth2Request
 from joserfc import jwt
 from joserfc.jwk import RSAKey
 from werkzeug.serving import make_server
+from yarl import URL
 
 with warnings.catch_warnings(record=True):  # it uses a part of Authlib that is deprecated
     import oidc_provider_mock
@@ -49,6 +51,9 @@ class Provider:
         self.rotates = False
         """Whether a refresh token is good once, and brings a new one and an ID token."""
         self.refreshes, self.issued = 0, []
+        self.answering = threading.Event()
+        """While it is clear, a refresh takes effect and its answer waits."""
+        self.answering.set()
 
     def settings(self, console_url):
         """Registers a console, and returns the settings for it."""
@@ -97,6 +102,7 @@ class Provider:
         if used := flask.request.form.get("refresh_token"):
             self.refreshes += 1
             tokens |= self._rotated(used) if self.rotates else {}
+            self.answering.wait(60)
         if "id_token" in tokens and (self.forged or self.signs_with):
             claims = json.loads(urlsafe_b64decode(tokens["id_token"].split(".")[1] + "==")) | self.forged
             tokens["id_token"] = self._signed({name: one for name, one in claims.items() if one is not None})
@@ -141,3 +147,17 @@ def providing():
         provider.server.shutdown()
         thread.join()
         provider.server.server_close()
+
+
+async def way_back(visitor, sub, next="", **form):
+    """The path to which the provider sends this browser."""
+    there = (await visitor.send("GET", "/sign-on", {"next": next})).location
+    async with (
+        aiohttp.ClientSession() as session,
+        session.post(there, data={"sub": sub, **form}, allow_redirects=False) as response,
+    ):
+        return str(URL(response.headers["Location"]).relative())
+
+
+async def sign_on(visitor, sub, **more):
+    return await visitor.get(await way_back(visitor, sub, **more))
