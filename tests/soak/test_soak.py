@@ -11,6 +11,7 @@ from tests.chaos.leaks import PRIVATE
 from tests.chaos.plan import DECK, plan
 from tests.chaos.storm import Storm
 from tests.soak import vitals
+from tests.support.collector import Collector
 
 SEED = 1
 MINUTES = int(os.environ.get("SOAK_MINUTES") or 30)
@@ -19,7 +20,30 @@ FAULT_SECONDS = 30
 SETTINGS = {"WAYBILL_RECONCILE_EVERY": "30m", "WAYBILL_RESUBSCRIBE_EVERY": "3m"}
 # No service is killed and Redis is not emptied, since a fresh start would hide what had leaked.
 SERVERS = ("kill: rabbitmq", "kill: mongodb")
+SERVICES = {"console", "gateway", "monitor", "registry", "runner", "scheduler"}
 GENTLE = {card: 1 for card in DECK if card in SERVERS or not card.startswith(("kill", "drain", "flush"))}
+
+
+class Sieve(Collector):
+    """Keeps only what is private in the spans, and the services that sent them."""
+
+    def __init__(self):
+        super().__init__()
+        self.private, self.senders = set(), set()
+
+    def _keep(self, body, headers):
+        self.private.update(PRIVATE.findall(body))
+        self.senders.update(name for name in SERVICES if f"waybill-{name}".encode() in body)
+
+    async def keep_failing(self):
+        """It is down for one minute in five."""
+        while True:
+            await asyncio.sleep(240)
+            self.status = 503
+            try:
+                await asyncio.sleep(60)
+            finally:
+                self.status = 200
 
 
 async def publish_fleet(storm, size):
@@ -52,7 +76,12 @@ async def keep_measuring(rig, samples):
 @pytest.mark.long
 @pytest.mark.timeout(1800 + 60 * MINUTES)
 async def test_a_fleet_stays_flat_ends_equal_to_its_sources_and_leaks_nothing(tmp_path, database, capsys):
-    async with Storm(tmp_path, SEED, runners=2, settings=SETTINGS) as storm:
+    async with (
+        Sieve() as traces,
+        Storm(
+            tmp_path, SEED, runners=2, settings=SETTINGS | {"OTEL_EXPORTER_OTLP_ENDPOINT": traces.url}
+        ) as storm,
+    ):
         rig, cast, samples = storm.rig, storm.cast, []
         await cast.add_core(database, waves=0)
         await storm.add_everything("30s")
@@ -65,7 +94,8 @@ async def test_a_fleet_stays_flat_ends_equal_to_its_sources_and_leaks_nothing(tm
 
         async with asyncio.TaskGroup() as group:
             chores = [
-                group.create_task(chore) for chore in (keep_changing(fleet), keep_measuring(rig, samples))
+                group.create_task(chore)
+                for chore in (keep_changing(fleet), keep_measuring(rig, samples), traces.keep_failing())
             ]
             await storm.rage(plan(SEED, MINUTES * 60 // FAULT_SECONDS, GENTLE), FAULT_SECONDS)
             for chore in chores:
@@ -78,3 +108,4 @@ async def test_a_fleet_stays_flat_ends_equal_to_its_sources_and_leaks_nothing(tm
         for (place, unit), (early, late) in levels.items():
             print(f"{early:8g} {late:8g} {unit}, {place}")
     assert (findings[:40], vitals.grown(levels)) == ([], {})
+    assert (traces.private, traces.senders) == (set(), SERVICES)
