@@ -9,7 +9,7 @@ from tests.support.klaviyo import LIST, PROFILES, harm
 from tests.support.opt_outs import BACK, SCOPES, subscriber
 from tests.support.verifying import found, verify
 from tests.support.world import ORDERS, ago, failure, until
-from tests.system.test_person import erase, show
+from tests.system.test_person import begin_erasing, erase, newest, show
 
 pytestmark = pytest.mark.long
 
@@ -181,6 +181,22 @@ async def test_an_erasure_blocks_or_deletes_the_profile(world):
 
     assert (esp.mailable(), set(esp.profiles)) == ({stays.email}, {stays.email, blocked.email})
     assert not esp.profiles[blocked.email].lists
+
+
+async def test_a_subscription_in_doubt_that_lands_after_an_erasure_is_undone(world):
+    shop, esp = world.shop(), world.klaviyo()
+    ada = subscriber(shop)
+    sync, held = await world.sync(shop, esp, writes=PROFILES), esp.fault("held", on="subscriptions.create")
+    esp.fault("drop_reply", on="subscriptions.create")
+    assert failure(await sync.run()) == "provider_unavailable"
+
+    await begin_erasing(world, ada.email)
+    await newest(world, "checking")
+    assert not esp.mailable()
+    held.clear()
+
+    await until(lambda: any(one.operation == "subscriptions.create" for one in esp.writes))
+    await until(lambda: not (esp.mailable() or esp.profiles[ada.email].lists), 60)
 
 
 async def test_an_outage_fails_the_run_by_name_and_the_next_loses_nothing(world):

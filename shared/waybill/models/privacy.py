@@ -57,6 +57,12 @@ class Target(Struct):
     """By the record's id."""
     due: bool = True
     result: Result | None = None
+    late_writes_unblock: bool = False
+
+    @property
+    def exposed(self) -> bool:
+        """Whether a late write would undo the result, by creating the contact or by lifting its block."""
+        return self.result in ("deleted", "absent") or self.late_writes_unblock
 
 
 class Case(Struct):

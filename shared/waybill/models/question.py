@@ -104,6 +104,7 @@ class Forget(Struct, tag=True):
 
 class Forgotten(Struct, tag=True):
     result: Result
+    late_writes_unblock: bool = False
 
 
 class Knock(Struct, tag=True):

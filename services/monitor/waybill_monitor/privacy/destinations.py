@@ -62,13 +62,13 @@ async def tell(turn: Turn) -> list[str]:
         if question := await _question(turn, target):
             asked.append((target, question))
         else:
-            target.due, target.result = False, "unreachable"
+            target.due, target.result, target.late_writes_unblock = False, "unreachable", False
     troubles = []
     for (target, question), answer in zip(asked, await turn.ask([one for _, one in asked]), strict=True):
         if isinstance(answer, Unanswered):
             troubles.append(f"The destination {question.access.name} has yet to take it. {answer.why}")
         elif isinstance(answer, Forgotten):
-            target.due = False
+            target.due, target.late_writes_unblock = False, answer.late_writes_unblock
             if (target.result, answer.result) != ("deleted", "absent"):
                 target.result = answer.result
     if due:

@@ -25,8 +25,7 @@ async def erase_person(turn: Turn, doubt_life: timedelta) -> Outcome:
     if case.records is None:
         await _identify(turn, ledgers)
     awaited = await _clear(turn, ledgers)
-    # A late write cannot lift a block, but it would create a contact that is not there.
-    exposed = [one for one in case.targets.values() if one.result in ("deleted", "absent")]
+    exposed = [one for one in case.targets.values() if one.exposed]
     for target in exposed if turn.request.state == "checking" else ():
         target.due = True
     troubles = await destinations.tell(turn)
@@ -38,7 +37,7 @@ async def erase_person(turn: Turn, doubt_life: timedelta) -> Outcome:
         waits = troubles or [f"{awaited} is under way, and may still hold the person."]
         return Outcome("waiting", " ".join([*done, *waits]), SOON, failed=bool(troubles))
     if wait := _next_check(turn, doubt_life):
-        late = "A write in doubt could still create the contact, so it is checked for a while."
+        late = "A write in doubt could still undo that, so it is checked for a while."
         return Outcome("checking", " ".join([*done, late]), wait)
     await turn.store.erased.close(_marks(turn), case.at)
     return Outcome("done", " ".join(done))
@@ -112,7 +111,7 @@ async def _is_back(turn: Turn, ledgers: Sequence[Ledger]) -> bool:
 
 def _next_check(turn: Turn, doubt_life: timedelta) -> timedelta | None:
     case, now = turn.case, time.time()
-    if not any(one.result in ("deleted", "absent") for one in case.targets.values()):
+    if not any(one.exposed for one in case.targets.values()):
         return None
     at = recheck_at((0, case.doubt_at), 1, now=now, life=doubt_life.total_seconds())
     return None if at is None else timedelta(seconds=at - now)

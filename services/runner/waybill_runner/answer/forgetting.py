@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from waybill import clock
 from waybill.models.person import Followed, Person, Statement
 from waybill.models.privacy import Result
-from waybill.models.question import Forget
+from waybill.models.question import Forget, Forgotten
 from waybill.models.receipt import NO_CHANNEL
 from waybill.policy.erasure import NOBODY, without
 from waybill_connectors import Audience, Destination, Kind, Write
@@ -18,19 +18,19 @@ from waybill_runner.audience.contacts import Contacts
 from waybill_runner.resources import Resources
 
 
-async def forget(resources: Resources, destination: Destination[Any, Any], question: Forget) -> Result:
+async def forget(resources: Resources, destination: Destination[Any, Any], question: Forget) -> Forgotten:
     if audience := destination.audience or destination.connector.audience:
-        return await _forget_contacts(resources, audience, question)
+        return Forgotten(await _forget_contacts(resources, audience, question), audience.late_writes_unblock)
     removals, kind = question.target.removals, Kind.DELETION if question.deletes else Kind.WITHDRAWAL
     if not (removals and (destination.takes_removals or kind is Kind.WITHDRAWAL)):
-        return "untouched"
+        return Forgotten("untouched")
     writes = [
         Write(id, one.key, one.revision, kind, {}, one.address, NO_CHANNEL, clock.now(), first=False)
         for id, one in removals.items()
     ]
     for batch in chunked(writes, destination.batch_size):
         await destination.write(batch)
-    return "told"
+    return Forgotten("told")
 
 
 async def _forget_contacts(resources: Resources, audience: Audience, question: Forget) -> Result:

@@ -165,9 +165,7 @@ async def _forget(resources: Resources, stack: AsyncExitStack, question: Forget)
     if identity.account != question.target.account:
         return Forgotten("unreachable")
     try:
-        return Forgotten(
-            await forget(resources, destination_of(connector, question.destination, None), question)
-        )
+        return await forget(resources, destination_of(connector, question.destination, None), question)
     except Refused:  # its reason may quote the person
         return Unanswered("It refused the change.")
 
