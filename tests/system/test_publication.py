@@ -101,3 +101,22 @@ async def test_a_private_address_is_refused_unless_it_is_listed(world):
     await sync.edit()
 
     assert "WAYBILL_ALLOWED_NETWORKS" in (await sync.preview())["findings"][0]["message"]
+
+
+async def test_going_back_unseen_empties_no_list_and_tells_of_many_who_leave(world):
+    shop, crm = world.shop(), world.brevo()
+    ada, *_ = (shop.add_customer(first_name=name) for name in ("Ada", "Bo", "Cy", "Di"))
+    sync = await world.sync(shop, crm, filter={"first_name": "Nobody"})
+    await sync.publish(filter={"first_name": "Ada"})
+    await sync.publish(filter={})
+    await sync.succeed()
+
+    with pytest.raises(ApiError, match="4 of 4 people would be withdrawn"):
+        await sync.call("POST", "rollback", {"to": 1, "publish": True})
+    await sync.succeed()
+    assert crm.mailable(7) == shop.consenting()
+
+    narrowed = await sync.call("POST", "rollback", {"to": 2, "publish": True})
+    await sync.succeed()
+    assert "3 of 4 people would be withdrawn" in narrowed["message"]
+    assert crm.mailable(7) == {ada.email}

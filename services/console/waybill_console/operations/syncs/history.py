@@ -49,7 +49,8 @@ class HistoryOperations(Operations):
             swapped = await self._swapping.swap(caller, name, past.rule, note=note)
             if swapped.outcome in ("failed", "refused"):
                 raise Refusal(Code.CONFLICT, f"{name} did not go {note}. {swapped.message}")
-            message = f"{swapped.message} That is the rule of publication {past.number}."
+            done = f"{swapped.message} That is the rule of publication {past.number}."
+            message = " ".join([done, *(one.message for one in swapped.findings)])
             detail = await self._syncs.show_sync(caller, name)
             return SyncChanged(
                 **dict(detail),

@@ -5,15 +5,18 @@ The sync is no draft at any moment, so it never stops. Approval and a person's p
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from prometheus_client import Counter
 
 from waybill.models.base import scoped
+from waybill.models.finding import Finding
 from waybill.models.preview import Report
 from waybill.models.rule import Rule
 from waybill.models.sync import Sync
+from waybill.policy.rollout import why_too_many
+from waybill.settings import Settings
 from waybill_console.errors import Code, Refusal
 from waybill_console.operations.base import Operations, Shared
 from waybill_console.operations.syncs.changing import Step, SyncOperations
@@ -83,7 +86,7 @@ class SwapOperations(Operations):
             if refusal.error.code in _SAYS_NOTHING:
                 raise
             return _swapped(caller, name, sync, "refused", str(refusal))
-        return await self.swap_in(caller, trial, note=note)
+        return await self.swap_in(caller, with_leavers(trial, self._settings), note=note)
 
     async def try_rule(self, caller: Caller, name: str, rule: Rule) -> Trial:
         """Changes nothing. There need be no such sync yet."""
@@ -149,6 +152,27 @@ class SwapOperations(Operations):
 
     async def _present(self, caller: Caller, name: str) -> Sync | None:
         return await self._store.syncs.get(scoped(caller.workspace, name))
+
+
+def with_leavers(trial: Trial, settings: Settings) -> Trial:
+    """No run holds back those whom a rule no longer lets through, and nobody has read this preview.
+
+    A narrower rule may be meant. One that leaves nobody needs a person, since going back would start the
+    list's automations for everyone again.
+    """
+    report, last = trial.report, trial.before.publication if trial.before else None
+    if trial.flaw or not (why := why_too_many(report, last, settings)):
+        return trial
+    if report.counts.written or report.counts.unchanged:
+        finding, binding = Finding(level="warning", message=f"Under this rule, {why}."), report.binding
+    else:
+        message = (
+            f"The rule lets through nobody that the preview read, so {why}. "
+            "If that is meant, preview it as the draft, and publish it by its digest."
+        )
+        finding, binding = Finding(level="error", message=message), None
+    changes = {"findings": [*report.findings, finding], "binding": binding}
+    return replace(trial, report=report.model_copy(update=changes))
 
 
 def _so_already(sync: Sync, rule: Rule) -> tuple[Outcome, str] | None:
