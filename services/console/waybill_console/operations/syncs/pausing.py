@@ -53,6 +53,8 @@ async def _pause(caller: Caller, everything: bool, sync: Sync) -> Step:
     message = f"Paused {sync.name}."
     if sync.publication.carries_consent:
         message += " Opt-outs wait until it is resumed." if everything else " Opt-outs are still carried."
+    else:
+        message += " It carries nothing until it is resumed."
     detail = "everything" if everything else ""
     return Step(message, {"pause": pause.model_copy(update=changes)}, "sync.pause", detail)
 
