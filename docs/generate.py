@@ -62,9 +62,10 @@ Give every other setting to all services alike. [Traces](traces.md#variables) ha
 
 | Needs | Services |
 |---|---|
-| RabbitMQ and Redis | All but the registry |
+| RabbitMQ | All but the registry |
+| Redis | All but the gateway and the registry |
 | MongoDB | All but runners |
-| The encryption keys | The console, the monitor and the registry |
+| The encryption keys | The console, the gateway, the monitor and the registry |
 | The registry's token | The registry, and runners, which also need its address |
 | The admin token | The console |
 

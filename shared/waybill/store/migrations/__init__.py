@@ -36,7 +36,7 @@ async def migrate(database: Database, keyring: Keyring) -> None:
         if place is None and step is None:
             return
         if not keyring.fingerprints:
-            log.info("waiting for the registry, the console or the monitor to migrate the database")
+            log.info("waiting for a service that has the encryption keys to migrate the database")
         elif place is None:
             # The version rises first, so that no older service starts from here on.
             begun = {
