@@ -10,7 +10,7 @@ from pymongo import AsyncMongoClient
 
 from tests.support.opt_outs import both_ways
 from tests.support.stored import everything_decrypted, everything_stored
-from tests.support.verifying import ask, found, verified
+from tests.support.verifying import ask, found, verified, verify
 from tests.support.world import ORDERS, RECORDS, ApiError, ago, until
 from tests.system.test_postgres import COLUMNS, Db
 from waybill.models.run import Counts
@@ -256,6 +256,26 @@ async def test_a_shop_is_erased_only_once_its_token_no_longer_works(world, app):
     another.add_customer(email=app.bob.email, at=ago(days=2))
     await (await world.sync(another, app.crm, "another")).succeed()
     assert app.crm.mailable() == {ADA}  # the opt-out is kept
+
+
+@pytest.mark.long
+async def test_an_erased_shop_leaves_no_verification_and_no_rule_to_go_back_to(world, app):
+    await app.sync.publish(mapping={"FIRSTNAME": "first_name"})
+    await app.sync.succeed()
+    app.crm.contacts[ADA].attributes["FIRSTNAME"] = "Other"
+    assert found(await verify(app.sync)) == {"different": 1}
+    assert "verification_packs" in await holding(world, app.ada)
+
+    app.shop.expire_tokens()
+    assert await app.shop.webhooks.redact_shop(app.url) == 200
+    await newest(world)
+    assert await holding(world, app.ada) == set()
+
+    app.shop.token_expires_at = float("inf")
+    await app.sync.publish(mapping={"LASTNAME": "last_name"})
+    first = [one["digest"] for one in await app.sync.call("GET", "history")]
+    await app.sync.publish(mapping={"LASTNAME": "first_name"})
+    assert [one["digest"] for one in await app.sync.call("GET", "history")][1:] == first
 
 
 @pytest.mark.long

@@ -84,13 +84,15 @@ def _reads_account(turn: Turn, sync: Sync) -> bool:
 
 
 async def _unpublish(turn: Turn, sync: Sync | None) -> None:
-    """The rule is the owner's, and stays. Publishing it again starts a new ledger."""
+    """The rule is the owner's, and stays. Publishing it again starts a new ledger and a new history."""
     store = turn.store
     while sync and _reads_account(turn, sync):
         now = clock.now()
         await store.retired.retire(sync, now)
         if run := await store.runs.open_of(sync.id):
             await store.runs.cancel(run.id, now)
+        await store.verifications.delete_of(sync.id)  # its differences name the account's records
+        await store.publications.delete_of(sync.id)  # or they would stand in for the next of their numbers
         draft = sync.changed(
             now, published=False, publication=None, approval=None, pause=None, changed_at=now
         )
