@@ -11,6 +11,7 @@ from tests.runner.test_forecast import change, preview
 from tests.runner.vendors import CrmListWithSms, Row, Table
 from waybill import clock
 from waybill.clock import DAY
+from waybill.failures import Failure, RunError
 from waybill.models.person import People
 from waybill.models.receipt import Outcome
 from waybill.models.rule import Rule
@@ -80,6 +81,25 @@ async def test_an_error_holds_back_no_opt_out(mode):
     await bench.run(sync, mode=mode)
 
     assert (bench.crm.mailable(), listed(bench), bench.crm.contacts[BOB].sms_blocked) == ({BOB}, {BOB}, True)
+
+
+async def test_an_extra_that_cannot_be_read_holds_back_no_deletion():
+    class WithoutItsSegment(Table):
+        async def probe(self):
+            if self.asked:
+                raise RunError(Failure.NODE_FAILED, "read: there is no such segment")
+            return await super().probe()
+
+    rows = {"1": Row(ADA), "2": Row(BOB)}
+    await (bench := Bench()).run(sync := sync_of(bench, rows))
+    sync.source = WithoutItsSegment(lambda: rows)
+    sync.source.asked = {"segments": Asked()}
+    sync.publication = sync.publication.model_copy(update={"first_at": clock.now() - 2 * DAY})
+    del rows["1"]
+
+    await bench.run(sync, mode=Mode.WITHDRAWALS)
+
+    assert (bench.crm.mailable(), listed(bench)) == ({BOB}, {BOB})
 
 
 @pytest.mark.parametrize("scheduled", [True, False])

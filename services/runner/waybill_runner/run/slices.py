@@ -77,6 +77,7 @@ async def build(
     backfills: BackfillLimit,
 ) -> Modes:
     registry, source, bulk = resources.registry, streams.source, streams.destination.bulk
+    bare = streams.source_of_withdrawals()
     cursors, job_size = Cursors(registry, claim, control), bulk.maximum if bulk else 0
     walks_schedule = claim.run.scheduled and not claim.run.aside
     began = await _schedule_began(claim, cursors) if streams.has_floor and walks_schedule else None
@@ -86,7 +87,7 @@ async def build(
         source,
         ById(registry, claim.fence, source, cursors, control, job_size),
         planner(began, claim.run),
-        RemovalGuard(resources, claim, source),
+        RemovalGuard(resources, claim, bare),
         _pipeline(resources, claim, streams, cursors, control, stats),
         stats,
     )
@@ -95,9 +96,7 @@ async def build(
     hints = Hints(registry, claim, streams, hinted)
     withdrawals, urgent = None, [hints.carry_few]
     if streams.destination.channels:
-        withdrawing = replace(
-            loop.withdrawing_from(bare := streams.source_of_withdrawals()), urgent=[hints.sift]
-        )
+        withdrawing = replace(loop.withdrawing_from(bare), urgent=[hints.sift])
         withdrawals = Withdrawals(resources.settings, claim, replace(windows, source=bare), withdrawing)
         urgent.append(withdrawals.carry_recent)
     return Modes(resources, claim, streams, windows, replace(loop, urgent=urgent), withdrawals, hints, began)
