@@ -102,6 +102,25 @@ async def test_an_extra_that_cannot_be_read_holds_back_no_deletion():
     assert (bench.crm.mailable(), listed(bench)) == ({BOB}, {BOB})
 
 
+@pytest.mark.parametrize("in_bulk", [False, True])
+async def test_a_parked_record_that_has_opted_out_of_sms_stays_parked_until_its_replay(in_bulk):
+    rows = {"1": Row(ADA, sms="yes", updated_at=clock.now() - 200 * DAY), "2": Row(BOB)}
+    await (bench := Bench()).run(sync := sync_of(bench, rows))
+    bench.crm.upserts_in_bulk, bench.crm.refused = in_bulk, {ADA}
+    change(rows, "1", vip=True, sms="unsubscribed")
+    change(rows, "2", vip=True)
+    await bench.run(sync)
+    entry = sync.receipts["1"].entry
+    assert bench.crm.contacts[ADA].sms_blocked
+
+    await bench.run(sync, mode=Mode.WITHDRAWALS)
+
+    assert (sync.receipts["1"].outcome, sync.receipts["1"].entry) == (Outcome.PARKED, entry)
+    bench.crm.refused = set()
+    await bench.run(sync, replays=entry)
+    assert (bench.crm.upserts[-1].address, bench.crm.upserts[-1].data) == (ADA, {"vip": True})
+
+
 @pytest.mark.parametrize("scheduled", [True, False])
 async def test_people_age_out_although_their_records_do_not_change(scheduled):
     long_ago, days = clock.now() - 200 * DAY, {ADA: 89, BOB: 10}

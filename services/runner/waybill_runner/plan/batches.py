@@ -82,7 +82,8 @@ class Planner:
         """Like `everything`, for a sync that may send nothing but withdrawals."""
         decisions = list(self._of_missing(batch, stored, now))
         for record, before in _with_receipts(batch, stored):
-            if intent := withdrawal_within(self.rule.intent(record, before), before):
+            whole = self.rule.intent(record, before)
+            if intent := withdrawal_within(whole, before, by_address=self.decider.by_address):
                 decisions.append(self._decide(record, intent, before, stored.people, now))
             elif before and before.held not in (None, Held.MOVE):  # it consents again
                 decisions.append(

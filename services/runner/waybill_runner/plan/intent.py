@@ -127,7 +127,7 @@ class CompiledRule:
         return self._filter(record.fields)
 
 
-def withdrawal_within(intent: Intent, receipt: Receipt | None) -> Intent | None:
+def withdrawal_within(intent: Intent, receipt: Receipt | None, *, by_address: bool) -> Intent | None:
     """The part of an intent that may be carried out while the sync may send nothing else."""
     if intent.outcome in (Outcome.NO_CONSENT, Outcome.WITHDRAWN, Outcome.DELETED):
         return intent
@@ -138,6 +138,8 @@ def withdrawal_within(intent: Intent, receipt: Receipt | None) -> Intent | None:
     carried = "sms" not in receipt.consent and intent.consent.opted_out <= receipt.opted_out
     if carried and receipt.outcome in (Outcome.WRITTEN, Outcome.SKIPPED, intent.outcome):
         return None
+    if carried and by_address and receipt.outcome is Outcome.PARKED:
+        return None  # a contact is blocked before its fields are written, and those still await a replay
     # The consent is stored as it was read. The receipt's older one would overrule a sync that is ahead.
     stays_listed = receipt.wanted and receipt.address == intent.consent.address
     return replace(_sms_opt_out(intent.consent), wanted=stays_listed, given=intent.given)
