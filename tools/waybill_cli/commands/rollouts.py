@@ -175,5 +175,10 @@ def _next_step(rollout: Json) -> str:
         return ""
     if rollout["undoes"]:
         return f"To go on: waybill rollout undo {rollout['undoes']} --wait"
-    again = f"To go on: waybill rollout start {rollout['template']} --wait"
+    options = [
+        f"--version {rollout['version']}",
+        *["--allow-removal"] * rollout["allow_removal"],
+        *(f"--skip {name}" for name in rollout["skip"]),
+    ]
+    again = f"To go on: waybill rollout start {rollout['template']} {' '.join(options)} --wait"
     return f"To go back: waybill rollout undo {id} --wait\n{again}"

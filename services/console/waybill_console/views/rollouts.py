@@ -24,6 +24,8 @@ class RolloutView(View):
     """The one that it brings, or that it takes back."""
     undoes: str | None
     allow_removal: bool
+    skip: list[str]
+    """Workspaces that it was asked to leave out."""
     state: RolloutState
     why: str
     """Why it halted."""
