@@ -94,12 +94,15 @@ def _of_files(client: Client, args: Args) -> list[_Wanted]:
         for name, connection in (file.content.get("connections") or {}).items()
     }
     syncs = {f"{one['workspace']}/{one['name']}": one for one in plan["syncs"]}
+    waiting = {id: one["note"] for id, one in syncs.items() if one["result"] == "waiting"}
     if absent := set(args.names) - syncs.keys() - {one["name"] for one in plan["syncs"]}:
         raise CommandError(
             "not_found", f"The files have no sync {show.some(sorted(absent))}. Check the name."
         )
 
     def wanted(id: str, workspace: str, name: str) -> _Wanted:
+        if id in waiting:
+            return _Wanted(workspace, name, partial(_cannot_be_tried, waiting[id]))
         within = client.within(workspace)
         # Otherwise the file has the published rule, whatever draft or request the sync has now.
         rule = pending.get(id) or within.get("syncs", name)["publication"]["rule"]
@@ -112,8 +115,12 @@ def _of_files(client: Client, args: Args) -> list[_Wanted]:
     return [
         wanted(id, one["workspace"], one["name"])
         for id, one in syncs.items()
-        if ({id, one["name"]} & set(args.names) if args.names else id in pending)
+        if ({id, one["name"]} & set(args.names) if args.names else id in pending or id in waiting)
     ]
+
+
+def _cannot_be_tried(why: str) -> Json:
+    raise CommandError("not_found", why)
 
 
 def _make_all(wanted: list[_Wanted], *, refusals_too: bool) -> list[Json]:
