@@ -40,7 +40,8 @@ class Storm:
         async with AsyncExitStack() as undo:
             await undo.enter_async_context(self.rig)
             sandbox = await undo.enter_async_context(Sandbox())
-            self.world = await undo.enter_async_context(World(self.rig, sandbox))
+            self.world = await World(self.rig, sandbox).open()
+            undo.push_async_callback(self.world.close)
             self._undo = undo.pop_all()
         self.cast = Cast(self.rig, self.world, self._seed)
         self._faults = Faults(self.rig, lambda: self.cast.at_work)

@@ -45,10 +45,17 @@ class World:
         self.stack, self.sandbox, self.workspace = stack, sandbox, f"w{secrets.token_hex(4)}"
         self.deleted = False
 
-    async def __aenter__(self):
+    async def open(self):
         self._session = aiohttp.ClientSession()
         await self.call("POST", "/workspaces", {"name": self.workspace}, scoped=False)
         return self
+
+    async def close(self):
+        """Leaves the syncs, for a stack that ends with them."""
+        await self._session.close()
+
+    async def __aenter__(self):
+        return await self.open()
 
     async def __aexit__(self, *_):
         async with self._session:
