@@ -185,7 +185,7 @@ async def test_an_erasure_blocks_or_deletes_the_profile(world):
 
 async def test_a_subscription_in_doubt_that_lands_after_an_erasure_is_undone(world):
     shop, esp = world.shop(), world.klaviyo()
-    ada = subscriber(shop)
+    ada = subscriber(shop, email="ada@xn--bcher-kva.example.com")  # which no bulk job takes
     sync, held = await world.sync(shop, esp, writes=PROFILES), esp.fault("held", on="subscriptions.create")
     esp.fault("drop_reply", on="subscriptions.create")
     assert failure(await sync.run()) == "provider_unavailable"
@@ -196,7 +196,24 @@ async def test_a_subscription_in_doubt_that_lands_after_an_erasure_is_undone(wor
     held.clear()
 
     await until(lambda: any(one.operation == "subscriptions.create" for one in esp.writes))
-    await until(lambda: not (esp.mailable() or esp.profiles[ada.email].lists), 60)
+    await until(lambda: not (esp.mailable() or any(one.lists for one in esp.profiles.values())), 60)
+
+
+async def test_an_erasure_outlasts_a_job_whose_subscription_lifts_its_block(world):
+    shop, esp = world.shop(), world.klaviyo()
+    ada = subscriber(shop)
+    sync, held = await world.sync(shop, esp, writes=PROFILES), esp.fault("held", on="subscriptions.create")
+    run = await sync.start()
+    await held.reached()
+
+    erasing = asyncio.create_task(begin_erasing(world, ada.email))
+    await until(lambda: not esp.mailable())
+    held.clear()
+    await asyncio.gather(erasing, world.ended(run))
+
+    await newest(world)
+    assert any(one.operation == "subscriptions.create" for one in esp.writes)
+    assert (esp.mailable(), esp.profiles[ada.email].lists) == (set(), set())
 
 
 async def test_an_outage_fails_the_run_by_name_and_the_next_loses_nothing(world):
