@@ -9,7 +9,7 @@ from tests.support.klaviyo import LIST, PROFILES, harm
 from tests.support.opt_outs import BACK, SCOPES, subscriber
 from tests.support.verifying import found, verify
 from tests.support.world import ORDERS, ago, failure, until
-from tests.system.test_person import begin_erasing, erase, newest, show
+from tests.system.test_person import begin_erasing, erase, newest, says, show
 
 pytestmark = pytest.mark.long
 
@@ -214,6 +214,23 @@ async def test_an_erasure_outlasts_a_job_whose_subscription_lifts_its_block(worl
     await newest(world)
     assert any(one.operation == "subscriptions.create" for one in esp.writes)
     assert (esp.mailable(), esp.profiles[ada.email].lists) == (set(), set())
+
+
+async def test_an_erasure_that_waits_for_a_failed_runs_job_blocks_again(world):
+    shop, esp = world.shop(), world.klaviyo()
+    ada = subscriber(shop)
+    sync, held = await world.sync(shop, esp, writes=PROFILES), esp.fault("held", on="subscriptions.create")
+    esp.fault("drop_reply", on="subscriptions.create")
+    assert failure(await sync.run()) == "provider_unavailable"
+
+    await begin_erasing(world, ada.email)
+    await says(world, "A bulk job of sync")
+    assert not esp.mailable()
+    held.clear()
+
+    await until(lambda: any(one.operation == "subscriptions.create" for one in esp.writes))
+    await until(lambda: not (esp.mailable() or esp.profiles[ada.email].lists), 60)
+    await newest(world, "waiting")
 
 
 async def test_an_outage_fails_the_run_by_name_and_the_next_loses_nothing(world):

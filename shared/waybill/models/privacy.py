@@ -86,6 +86,8 @@ class Case(Struct):
     """For `erase_all`: the account, once it is sure that no connection opens it."""
     verifications: dict[str, str] = {}
     """By sync, the verification that was open once the person was marked, and so may have read them."""
+    told_at: float = 0
+    """When a destination was last seen to."""
 
 
 class Mark(Struct, frozen=True):

@@ -3,6 +3,7 @@
 A destination that was never told the address is not told it now, unless a person asks for the deletion.
 """
 
+import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -72,6 +73,7 @@ async def tell(turn: Turn) -> list[str]:
             if (target.result, answer.result) != ("deleted", "absent"):
                 target.result = answer.result
     if due:
+        turn.case.told_at = time.time()
         await turn.save()
     return troubles
 

@@ -25,9 +25,9 @@ async def erase_person(turn: Turn, doubt_life: timedelta) -> Outcome:
     if case.records is None:
         await _identify(turn, ledgers)
     awaited = await _clear(turn, ledgers)
-    exposed = [one for one in case.targets.values() if one.exposed]
-    for target in exposed if turn.request.state == "checking" else ():
-        target.due = True
+    if turn.request.state == "checking" or (awaited and _is_time_to_look(turn, doubt_life)):
+        for target in case.targets.values():
+            target.due |= target.exposed
     troubles = await destinations.tell(turn)
 
     removed = f"Waybill removed {case.removed:,} record{'s' * (case.removed != 1)} of the person"
@@ -107,6 +107,13 @@ async def _is_back(turn: Turn, ledgers: Sequence[Ledger]) -> bool:
         if any(one.receipts for one in await holdings(turn.store, turn.request.workspace, ledgers, address)):
             return True
     return False
+
+
+def _is_time_to_look(turn: Turn, doubt_life: timedelta) -> bool:
+    """What is awaited can undo a block long before it ends, as does a bulk job that no run takes up."""
+    since = max(turn.case.doubt_at, turn.request.created_at.timestamp())
+    at = recheck_at((0, since), 1, now=turn.case.told_at, life=doubt_life.total_seconds())
+    return at is not None and at <= time.time()
 
 
 def _next_check(turn: Turn, doubt_life: timedelta) -> timedelta | None:
