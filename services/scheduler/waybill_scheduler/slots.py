@@ -79,8 +79,10 @@ class Slots:
         store, now = self._store, clock.now()
         id = digest([sync.nonce, "withdrawals", sync.withdrawals_at.timestamp()])[:20]
         run = Run.of(sync, Trigger.SCHEDULE, now, id=id, mode=Mode.WITHDRAWALS, scheduled=True)
-        has_people = await store.receipts.any(sync.publication.ledger) or await store.retired.owed_to(
-            sync.workspace, sync.publication
+        has_people = (
+            await store.receipts.any(sync.publication.ledger)
+            or await store.retired.owed_to(sync.workspace, sync.publication)
+            or await store.reservations.of(sync.id)  # a first bulk job delivers before any receipt is stored
         )
         if has_people and (other := await self._enqueue(run)):
             if other.aside:  # it stays due
