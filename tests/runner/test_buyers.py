@@ -11,8 +11,10 @@ from tests.runner.bench import Bench
 from tests.runner.vendors import CrmList, Row, Table
 from waybill import clock
 from waybill.failures import RunError
-from waybill.models.receipt import NO_CHANNEL, Receipt
+from waybill.models.person import Person
+from waybill.models.receipt import EMAIL, NO_CHANNEL, Receipt
 from waybill.models.rule import Rule
+from waybill.policy.erasure import NOBODY
 from waybill.settings import Settings
 from waybill_connectors import Record
 from waybill_runner.changes import confirmed
@@ -67,3 +69,19 @@ async def test_orders_get_through_however_small_the_budget_of_calls(budget, runs
         assert bench.crm.calls <= budget + 3 * CrmOrders.lanes  # each lane may finish a buyer and an order
 
     assert sorted(write.id for write in bench.crm.upserts) == sorted(rows)
+
+
+async def test_an_order_from_before_its_buyers_erasure_goes_as_history():
+    bench, erased_at = Bench(), T0.replace(day=2)
+    rows = {
+        "before": Row(ADA, updated_at=T0),
+        "after": Row(ADA, updated_at=T0.replace(day=3)),
+        "another's": Row("bob@example.com", updated_at=T0),
+    }
+    remnant = replace(NOBODY, opted_out=EMAIL, opted_out_at=erased_at.timestamp())
+    bench.people[ADA] = Person(statements=(remnant,))
+
+    await bench.run(bench.add(Table(lambda: rows), destination=CrmOrders))
+
+    sent = {write.id: write.historical for write in bench.crm.upserts}
+    assert sent == {"before": True, "after": False, "another's": False}

@@ -151,6 +151,25 @@ async def test_an_erased_person_is_stored_nowhere_and_not_sent_until_a_newer_con
 
 
 @pytest.mark.long
+async def test_an_order_that_is_sent_again_after_a_newer_consent_starts_no_second_automation(world):
+    shop, crm = world.shop(), world.brevo()
+    ada = add_ada(shop)
+    contacts = await world.sync(shop, crm)
+    orders = await world.sync(shop, crm, "orders", reads=ORDERS, writes=ORDERS)
+    shop.add_order(ada)
+    await contacts.succeed()
+    await orders.succeed()
+    assert crm.automations["order"] == 1
+
+    await erase(world)
+    consent_again(shop, ada)
+    await contacts.succeed(full=True)
+    counts = await orders.succeed(full=True)
+
+    assert (crm.mailable(), counts["written"], crm.automations["order"]) == ({ADA}, 1, 1)
+
+
+@pytest.mark.long
 async def test_deleting_the_contact_does_not_undo_an_unsubscribe_made_there(world):
     shop, crm = world.shop(), world.brevo()
     ada, bob, owner = add_ada(shop), shop.add_customer(at=ago(days=1)), shop.add_customer(email=crm.owner)

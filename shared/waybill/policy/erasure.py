@@ -54,6 +54,11 @@ def without(person: Person, gone: Iterable[Statement], left: Statement = NOBODY)
     return replace(person, statements=kept if remnant == NOBODY else (*kept, remnant))
 
 
+def is_before_erasure(person: Person, at: datetime) -> bool:
+    """An erasure takes the receipts, which alone knew what of that time was sent."""
+    return any(not one.id and one.opted_out_at >= at.timestamp() for one in person.statements)
+
+
 def addresses_of(receipt: Receipt) -> set[str]:
     return set(filter(None, (receipt.address, *receipt.addresses, *receipt.former)))
 

@@ -13,6 +13,7 @@ from waybill.clock import format_duration
 from waybill.failures import Failure, RunError
 from waybill.models.person import People, Person
 from waybill.models.receipt import Outcome, Receipt
+from waybill.policy.erasure import is_before_erasure
 from waybill.registry import Claim, Registry
 from waybill.settings import Settings
 from waybill_connectors import EventDestination, Refused, Standing, Throttled, Write
@@ -149,8 +150,7 @@ def _held_back(
         return replace(receipt, sent=True, doubt=None, note="another sync sent it")
     if receipt.fingerprint in others:
         return replace(receipt, outcome=Outcome.SKIPPED, note="another sync may have sent this event")
-    # An erasure takes the receipts, which alone knew whether the event was sent.
-    if any(not one.id and one.opted_out_at >= write.updated_at.timestamp() for one in person.statements):
+    if is_before_erasure(person, write.updated_at):
         return replace(receipt, outcome=Outcome.SKIPPED, note="it happened before the person was erased")
     waited = now - receipt.at
     waiting = replace(receipt, recheck_at=now if waited < _PROMPT_SECONDS else now + waited / 2)
