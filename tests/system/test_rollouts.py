@@ -201,6 +201,21 @@ async def test_a_merchant_whose_first_rollout_was_undone_is_not_said_to_have_it(
 
 
 @pytest.mark.long
+async def test_a_merchant_whose_sync_stopped_when_the_template_took_it_over_is_not_said_to_have_it(fleet):
+    async with fleet(1) as shops:
+        [merchant] = shops.merchants
+        await merchant.publish(WITH_CITY)
+        assert (await merchant.apply())["stopped"] == ["newsletter"]
+
+        rollout = await shops.roll()
+
+        assert (rollout["already"], rollout["stages"]) == (0, ["edited"])
+        assert "newsletter has a draft" in rollout["whys"][0]
+        await merchant.publish(NEWSLETTER)
+        assert (await shops.roll())["already"] == 1
+
+
+@pytest.mark.long
 async def test_a_merchant_has_the_version_once_its_last_request_is_approved(fleet):
     async with fleet(1, newsletter=NEWSLETTER, orders=ORDERS) as shops:
         [merchant] = shops.merchants

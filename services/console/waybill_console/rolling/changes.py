@@ -36,7 +36,7 @@ class Change:
         if now.approval and not by_a_rollout(now.approval.note):
             return Stage.EDITED, f"A request of {now.approval.by} to publish {name} awaits approval."
         if now.unpublished:
-            return Stage.EDITED, f"{name} has a draft that is neither published nor discarded."
+            return _left_a_draft(name)
         known = [self.rule, *([self.sync.rule] if self.sync else [])]
         if rule_id(now.rule) not in map(rule_id, known):
             return Stage.EDITED, f"{name} was edited during the rollout."
@@ -66,6 +66,8 @@ async def plan(store: Store, rollout: Rollout, member: Member, use: Use) -> Plan
                 changes += [] if name in had else [Change(name, as_rule(name, written, types), None)]
             elif standing.version == member.after and not going_back and await is_switched_off(store, sync):
                 raise LeftOutError(Stage.PAUSED, f"{name} is paused, since its first rollout was undone.")
+            elif member.before == member.after and not going_back and sync.unpublished:
+                raise LeftOutError(*_left_a_draft(name))  # as when the template took over a live sync
             elif name not in had and not going_back and await _is_left_over(store, rollout, sync):
                 _require_running_as(sync, as_rule(name, written, types))
             elif not (alike and (sync.publication or name not in standing.at)):
@@ -94,6 +96,10 @@ async def _is_left_over(store: Store, rollout: Rollout, sync: Sync) -> bool:
     id = rollout_of(sync.publication.note) if sync.publication else None
     earlier = await store.rollouts.get(id) if id else None
     return earlier is not None and earlier.template == rollout.template
+
+
+def _left_a_draft(name: str) -> tuple[Stage, str]:
+    return Stage.EDITED, f"{name} has a draft that is neither published nor discarded."
 
 
 def _require_running_as(sync: Sync, rule: Rule) -> None:

@@ -38,7 +38,7 @@ async def _is_live_on(store: Store, use: Use, rollout: Rollout, names: list[str]
     if use.version != rollout.version or use.offered:
         return False
     syncs = await asyncio.gather(*(store.syncs.get(scoped(use.workspace, name)) for name in names))
-    return all([sync.publication and not await is_switched_off(store, sync) for sync in syncs if sync])
+    return all([sync.published and not await is_switched_off(store, sync) for sync in syncs if sync])
 
 
 def _going_back(rollout: Rollout, moved: Member) -> Member:
