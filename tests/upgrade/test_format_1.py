@@ -1,7 +1,7 @@
 """Each kind of value that release 0.1.0 stored opens whole, however the migration is interrupted."""
 
 import asyncio
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography.fernet import Fernet
@@ -9,7 +9,9 @@ from pymongo import AsyncMongoClient
 
 from waybill import clock
 from waybill.crypto import Keyring
+from waybill.models.alert import AlertKind
 from waybill.models.receipt import EMAIL, NO_CHANNEL, Receipt
+from waybill.models.run import Run, Status, Trigger
 from waybill.registry import unpacked
 from waybill.settings import SettingsError
 from waybill.store import Store, migrations
@@ -17,6 +19,8 @@ from waybill.store.connections import open_settings
 from waybill.store.migrations import to_format_2
 from waybill.store.mongo import Collection, StoreError
 from waybill.store.previews import open_report
+from waybill_monitor.alerts.alerting import Alerting
+from waybill_monitor.alerts.troubles import new_alert
 from waybill_runner.audience.decision import out_of_step, wish_of
 from waybill_runner.deliver.jobs import _Content
 
@@ -47,6 +51,28 @@ async def test_syncs_stay_published_and_a_persons_pause_still_stops_everything(s
     assert (paused.state, paused.stopped, paused.withdrawals_at) == ("paused", True, None)
     assert news.withdrawals_at is not None
     assert news.publication.list_id == report.list_id == "7"
+
+
+@pytest.mark.long
+async def test_a_held_removal_gets_no_all_clear_before_a_reconciliation(format_1):
+    store, now = Store(format_1, format_1.keyring()), clock.now()
+    store.database._indexes.clear()
+    after_publishing = datetime(2026, 12, 2, tzinfo=UTC)
+    alert = new_alert(AlertKind.REMOVAL_HELD, "acme", "news", "Held.", "Decide.", after_publishing, since=now)
+    async with AsyncMongoClient(format_1.required("mongo_url")) as client:
+        await client[format_1.namespace].alerts.insert_one(
+            {"_id": alert.id, **alert.model_dump(exclude={"id"})}
+        )
+    await store.database.prepare()
+    sync = await store.syncs.get("acme/news")
+
+    for reconciled in (False, True):
+        run = Run.of(sync, Trigger.SCHEDULE, clock.now(), scheduled=True)
+        await store.runs.add(run)
+        await store.runs.end_if_unchanged(run, Status.SUCCEEDED, clock.now(), reconciled=reconciled)
+        await Alerting(store).settle("acme", "news")
+        assert (await store.alerts.get(alert.id)).open is not reconciled
+    store.database.close()
 
 
 async def test_reserved_writes_and_an_open_job_are_kept(store):

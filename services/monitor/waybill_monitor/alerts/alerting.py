@@ -110,7 +110,11 @@ class Alerting:
             return over
         if kind is AlertKind.REMOVAL_HELD:
             progress = await self._store.progress.get(sync.id)
-            return not (progress and progress.removals.held)
+            if progress and progress.removals.held:
+                return False
+            return not alert.needs_reconciliation or await runs.finished_since(
+                sync.id, alert.since, reconciled=True
+            )
         if kind is AlertKind.WEBHOOKS_SILENT:
             heard = await last_heard(self._store, sync)
             return heard is None or heard > alert.since

@@ -52,7 +52,7 @@ class ToFormat2:
         self._syncs, self._runs, self._receipts, self._reservations, self._previews = map(
             database.collection, ("syncs", "runs", "receipts", "reservations", "previews")
         )
-        self._new = Receipts(database)
+        self._new, self._alerts = Receipts(database), database.collection("alerts")
         self._publications: dict[str, Doc] | None = None
 
     @property
@@ -66,6 +66,9 @@ class ToFormat2:
         old = sync["publication"]
         if old is None or "often_empty" not in old:
             return
+        # Format 1 marked no receipt as held, so only a reconciliation can tell whether a removal still waits.
+        held = {"key": f"{sync['_id']} removal_held", "open": True}
+        await self._alerts.update_many(held, {"$set": {"needs_reconciliation": True}})
         stopped = bool(sync["pause"] and sync["pause"]["by"])  # a person's pause used to stop everything
         publication = {name: value for name, value in old.items() if name != "often_empty"}
         publication |= {
