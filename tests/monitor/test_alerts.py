@@ -11,8 +11,10 @@ from waybill.clock import DAY, HOUR, MINUTE
 from waybill.failures import Failure
 from waybill.models.alert import AlertKind
 from waybill.models.progress import Cursor, CursorName, Removals
-from waybill.models.run import Counts, Mode, Moment, Notice, Trigger
+from waybill.models.run import Counts, Mode, Moment, Notice, Run, Status, Trigger
+from waybill.models.verification import Cause, Place, Purpose, Verification, Verified
 from waybill.policy.staleness import last_check
+from waybill_monitor.alerts.run_troubles import of_verification
 from waybill_monitor.alerts.silence import Silence
 
 
@@ -143,6 +145,25 @@ async def test_held_withdrawals_are_an_alert_for_as_long_as_any_is_held(world):
         await progress.set_removals_if_owner(sync.id, 1, Removals(held=held))
         await world.ran(sync, notices=notices, reconciled=True)
         assert await world.kinds() == ["removal_held"] * held
+
+
+@pytest.mark.parametrize(("days", "kinds"), [(0, ["destination_differs"]), (40, [])])
+async def test_a_verification_of_an_earlier_destination_raises_no_alert(world, days, kinds):
+    sync, at = await world.sync(name=f"verified-{days}", age=DAY), clock.now() - days * DAY
+    place = Place(found={Cause.DELETED: 1})
+    last = Verification(digest="d", purpose=Purpose.WEEKLY, asked_at=at, ended_at=at, place=place)
+    await world.store.verifications.add(Verified(id=sync.id, last=last))
+    await world.ran(sync, mode=Mode.VERIFY)
+    assert await world.kinds(resolved=True) == kinds
+
+
+@pytest.mark.parametrize(
+    ("failure", "kinds"), [(Failure.NODE_FAILED, ["verification_failed"]), (Failure.LEASE_CONFLICT, [])]
+)
+def test_a_verification_that_goes_on_after_a_conflict_has_not_failed(failure, kinds):
+    sync, now = published(), clock.now()
+    run = Run.of(sync, Trigger.SCHEDULE, now, mode=Mode.VERIFY, status=Status.FAILED, failure=failure)
+    assert [alert.kind for alert in of_verification(run, Verified(id=sync.id), now)] == kinds
 
 
 async def test_opt_outs_that_wait_are_an_alert(world):

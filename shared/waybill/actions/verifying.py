@@ -41,6 +41,13 @@ async def go_on(store: Store, broker: Broker, state: Verified) -> None:
             await store.runs.cancel(other.id, now)
 
 
+async def state_of(store: Store, sync: Sync) -> Verified:
+    """A verification from before the sync was pointed elsewhere says nothing of it."""
+    state, publication = await store.verifications.of(sync.id), sync.publication
+    outdated = state.last and publication and state.last.asked_at < publication.first_at
+    return state.model_copy(update={"last": None}) if outdated else state
+
+
 async def give_up(store: Store, state: Verified, why: str) -> None:
     await store.verifications.give_up_if_open(state, clock.now(), why)
     if state.run_id:

@@ -10,6 +10,7 @@ import structlog
 
 from waybill import clock
 from waybill.actions.installs import lost_since
+from waybill.actions.verifying import state_of
 from waybill.models.alert import Alert, AlertKind
 from waybill.models.base import scoped
 from waybill.models.progress import CursorName
@@ -83,7 +84,7 @@ class Alerting:
             if sync is None or sync.publication is None or sync.publication.first_at > alert.opened_at:
                 return True
             if alert.kind in _OF_VERIFICATIONS:
-                return _over_by_verification(await store.verifications.of(sync.id), alert)
+                return _over_by_verification(await state_of(store, sync), alert)
             return await self._is_over_for(sync, alert)
         if alert.rollout_id:
             rollout = await store.rollouts.get(alert.rollout_id)

@@ -106,7 +106,8 @@ def unproven(run: Run, count: int, now: datetime) -> Alert:
 def of_verification(run: Run, state: Verified, now: datetime) -> list[Alert]:
     """Whoever asked for a verification sees it fail, so only the others alert on that."""
     alerts, last = [], state.last
-    if run.status is Status.FAILED and run.failure and run.by is None and not awaits_merchant(run):
+    ends_it = run.status is Status.FAILED and run.failure is not Failure.LEASE_CONFLICT
+    if ends_it and run.failure and run.by is None and not awaits_merchant(run):
         happened = f"The destination could not be verified. {describe(run.failure, run.detail)}"
         to_do = f"{what_to_do(run.failure, repeats=False)} Then verify the sync."
         alert = _about_run(AlertKind.VERIFICATION_FAILED, run, happened, to_do, now, run.failure)

@@ -4,10 +4,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from waybill import clock
-from waybill.actions.verifying import give_up, go_on
+from waybill.actions.verifying import give_up, go_on, state_of
 from waybill.models.base import Name, scoped
 from waybill.models.sync import Sync, SyncState
-from waybill.models.verification import Cause, Purpose, Verification, Verified
+from waybill.models.verification import Cause, Purpose, Verification
 from waybill_connectors import Verifiable
 from waybill_console.errors import Code, Refusal
 from waybill_console.files.syncfile import installed
@@ -125,16 +125,10 @@ class VerificationOperations(Operations):
                     await store.runs.cancel(state.run_id, clock.now())
                 return True
 
-    async def _state(self, sync: Sync) -> Verified:
-        """A verification from before the sync was pointed elsewhere says nothing of it."""
-        state, publication = await self._store.verifications.of(sync.id), sync.publication
-        outdated = state.last and publication and state.last.asked_at < publication.first_at
-        return state.model_copy(update={"last": None}) if outdated else state
-
     async def _differences(
         self, sync: Sync, after: str, cause: Cause | None
     ) -> AsyncGenerator[DifferenceView]:
-        state = await self._state(sync)
+        state = await state_of(self._store, sync)
         if state.last is None or (cause and cause not in state.last.place.found):
             return
         vault, withdrawn = await self._store.workspaces.vault(sync.workspace), set(state.withdrawn)
@@ -145,7 +139,7 @@ class VerificationOperations(Operations):
                     yield DifferenceView.of(id, one, withdrawn)
 
     async def _view(self, sync: Sync) -> Verifications:
-        state, verifiable = await self._state(sync), await self._verifiable(sync)
+        state, verifiable = await state_of(self._store, sync), await self._verifiable(sync)
         rule = sync.publication.rule if sync.publication else sync.rule
         source, destination = [
             await self._type(sync, end.connection) for end in (rule.source, rule.destination)
