@@ -12,6 +12,7 @@ from aiohttp import web
 
 from waybill.link import STALE_STATUS
 from waybill.registry import REFUSAL_STATUS, signatures
+from waybill_runner.client import KEEP_ALIVE_SECONDS
 
 SIGNATURES = signatures()
 
@@ -63,7 +64,9 @@ class Proxy:
         self._server = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await self._server.setup()
         await web.TCPSite(self._server, "127.0.0.1", 0).start()
-        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        # As a runner does, since the soak counts the registry's open files.
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
+        self._session = aiohttp.ClientSession(connector=connector)
         self.url = f"http://127.0.0.1:{self._server.addresses[0][1]}"
         return self
 

@@ -16,6 +16,8 @@ from waybill.registry import REFUSAL_STATUS, Failed, Registry, Signature, decode
 
 log = structlog.get_logger()
 
+KEEP_ALIVE_SECONDS = 3
+"""Connections are used in turn, so a longer time would hold all those of the largest burst."""
 _PATIENCE_SECONDS = 45
 _REFUSED = "The registry has another WAYBILL_REGISTRY_TOKEN than this runner, or is of release 0.1.0."
 _decode_refusal = decoder(Failed)
@@ -36,8 +38,7 @@ class RegistryClient:
         self._clock_behind = 0.0
         self._refused = False
         self._session = aiohttp.ClientSession(
-            # Connections are used in turn, so a longer keep-alive would hold all those of the largest burst.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
             timeout=aiohttp.ClientTimeout(total=90, sock_connect=5),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
