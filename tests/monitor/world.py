@@ -80,7 +80,7 @@ class World:
     async def empty(self):
         database = self.store.database
         names = "syncs connections runs progress receipts dead_letters alerts channels incidents outbox"
-        names += " subscriptions previews inquiries"
+        names += " subscriptions previews inquiries reservations retired"
         await asyncio.gather(*(database._database[name].delete_many({}) for name in names.split()))
 
     async def close(self):

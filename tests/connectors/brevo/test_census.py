@@ -4,7 +4,7 @@ import pytest
 
 from tests.connectors.brevo.writes import people, person
 from waybill_connectors import EMAIL, SMS, Standing
-from waybill_connectors.brevo import census, directory
+from waybill_connectors.brevo import census, listing
 
 NUMBER = "+4915123456781"
 STRANGERS = [f"stranger{n}@example.com" for n in range(30)]
@@ -13,7 +13,7 @@ STRANGERS = [f"stranger{n}@example.com" for n in range(30)]
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
     monkeypatch.setattr(census, "_KEPT_FROM", 100)
-    for module in (census, directory):
+    for module in (census, listing):
         monkeypatch.setattr(module, "PAGE", 100)
 
 
