@@ -159,7 +159,11 @@ async def test_a_paused_sync_reaches_alertmanager_once_and_nothing_else_is_about
         "severity": "warning",
     }
     assert alert["annotations"]["summary"] == "Syncs that the breaker has paused: 1."
-    pending = {
-        one["labels"]["alertname"] for one in (await prometheus.get("/api/v1/alerts"))["data"]["alerts"]
-    }
-    assert not pending & {"WaybillMonitorSilent", "WaybillServiceDown", "WaybillChoreFailing"}
+
+    async def nothing_is_broken():
+        alerts = (await prometheus.get("/api/v1/alerts"))["data"]["alerts"]
+        pending = {one["labels"]["alertname"] for one in alerts}
+        return not pending & {"WaybillMonitorSilent", "WaybillServiceDown", "WaybillChoreFailing"}
+
+    # A chore that began before MongoDB was ready may sleep for half a minute before its next round.
+    await until(nothing_is_broken, 60)
