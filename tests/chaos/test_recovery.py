@@ -152,6 +152,30 @@ async def test_a_kill_around_an_import_of_blocks_leaves_each_block_ours_or_their
     assert (crm.mailable(7), crm.automations_for_blocked) == ({ours.email}, [])
 
 
+async def test_a_runner_woken_with_a_job_that_was_settled_has_nothing_sent_again(rig, world):
+    shop, crm = world.shop(), world.brevo()
+    order = shop.add_order(email="guest@example.com", at=ago(days=1))
+    sync = await world.sync(shop, crm, reads=ORDERS, writes=ORDERS)
+    books, overtaken = rig.books(sync), asyncio.Event()
+
+    with rig.proxy.trap(
+        "before lookup", sync_id(sync), lambda _: overtaken.wait(), only_if=lambda _: crm.orders
+    ) as settling:
+        run_id = await sync.start()
+        await until(settling.sprung.is_set)
+    async with rig.frozen(sleeper := books.runner):
+        assert (await world.ended(run_id))["status"] == "succeeded"
+        shop.update(order, shipping=order.shipping + 1)
+        assert (await sync.succeed())["written"] == 1
+        overtaken.set()
+        with rig.proxy.trap("after finish", sync_id(sync), lambda step: asyncio.sleep(0)) as gave_up:
+            rig.stack[sleeper].thaw()
+            await until(gave_up.sprung.is_set)
+    await sync.succeed()
+
+    assert crm.calls["orders.batch"] == 2
+
+
 async def test_a_kill_among_many_new_addresses_loses_no_opt_out_and_invents_none(rig, world):
     shop, crm = world.shop(), world.brevo()
     people = [shop.add_customer() for _ in range(201)]

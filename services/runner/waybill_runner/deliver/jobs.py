@@ -154,6 +154,7 @@ class Jobs:
             elif receipt.revision == sent and receipt.at >= job.began.timestamp():
                 recorded.add(receipt.id)
         if overtaken:  # a withdrawal went out meanwhile, and the job may have landed on top of it
+            await self._control.prove()  # or a later owner has settled the job, and sent these after it
             await self._writer.after_job([self.pending[id] for id in overtaken], ())
             await self._registry.recheck(self._fence, self._fence.ledger, overtaken)
             self._recorder.expect_recheck(time.time())
