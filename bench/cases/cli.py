@@ -54,7 +54,7 @@ async def commands(waybill: Waybill, fleet: StoredFleet) -> dict:
         f"run list --status failed {every}": 0,
         f"workspace delete {LARGE} --dry-run": 0,
         f"sync publish --from FOLDER/previews.json {every}": 0,
-        f"sync pause orders {every}": 0,
+        f"sync pause orders {every}": 1,  # it refuses the draft of the large merchant
         f"sync resume --all {every}": 0,
     }
     costs = {}
