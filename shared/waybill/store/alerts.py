@@ -17,6 +17,7 @@ Recipient = Literal["platform", "workspace"]
 """An alert joins one incident for each, and is then no longer `untold` to it."""
 
 _KEPT = 30 * DAY
+_BY_KEY, _BY_SYNC = [("key", 1)], [("workspace", 1), ("sync", 1)]
 
 
 class Extent(NamedTuple):
@@ -34,6 +35,7 @@ class Alerts(Table[Alert]):
     model = Alert
     indexes = [
         index("key", where={"open": True}, unique=True),
+        index("workspace", "sync", where={"open": True}),
         index("open", "_id"),
         index("kind", "workspace", where={"open": True}),
         index("workspace", "open", "-opened_at", "-_id"),
@@ -133,7 +135,7 @@ class Alerts(Table[Alert]):
     ) -> list[str]:
         """In order, the ids of the next syncs with such an open alert. A key starts with one and a space."""
         query = {"open": True, "key": ids_in(workspace, after and f"{after}!"), "kind": {"$in": list(kinds)}}
-        found = await self._documents.find(query, sort=[("key", 1)], limit=limit, fields=["key"])
+        found = await self._documents.find(query, sort=_BY_KEY, limit=limit, fields=["key"], hint=_BY_KEY)
         return list(dict.fromkeys(one["key"].partition(" ")[0] for one in found))
 
     async def open_of_kind(self, workspace: str | None, kind: AlertKind) -> list[Alert]:
@@ -233,7 +235,7 @@ class Alerts(Table[Alert]):
         workspaces, syncs = zip(*subjects, strict=True)
         query = {"workspace": {"$in": workspaces}, "open": True, "sync": {"$in": [*syncs, None]}}
         found = defaultdict(list)
-        for alert in await self._find(query):
+        for alert in await self._find(query, hint=_BY_SYNC):
             found[alert.workspace, alert.sync].append(alert)
         return [
             found[workspace, None] + (found[workspace, sync] if sync else []) for workspace, sync in subjects
