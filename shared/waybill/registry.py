@@ -262,7 +262,10 @@ class Registry(Protocol):
     async def save_removals(self, fence: Fence, removals: Removals) -> None: ...
 
     async def recheck(self, fence: Fence, ledger: str, ids: list[str]) -> None:
-        """Has the next run of that ledger's sync read these records afresh."""
+        """Has the next run of that ledger's sync read these records afresh.
+
+        A runner that has lost its run may call it too, since its late write may have undone a newer one.
+        """
 
     async def inherit(self, fence: Fence) -> bool:
         """Takes over some receipts of a retired ledger. False once none is left."""
