@@ -9,6 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
+from waybill.models.base import scoped
 from waybill.syncfile.reader import unset_secrets
 from waybill.syncfile.writer import written
 from waybill_console.errors import Problem, Refusal, invalid
@@ -17,6 +18,8 @@ from waybill_console.inputs.problems import parse
 from waybill_console.pages import typed_files
 from waybill_console.pages.visit import Visit
 from waybill_console.requests.files import SWAPS_MAX, BulkApply, BulkPrune, BulkSwap, ExportQuery, SyncFiles
+from waybill_console.views.files import ApplyResult
+from waybill_console.views.syncs import Swapped
 
 _Files = list[dict[str, Any]]
 
@@ -51,7 +54,8 @@ async def apply(visit: Visit) -> web.Response:
         swapped = await console.trying.swap_rules(caller, first)
         diff = await console.diffs.diff_files(caller, request)
         # The form comes back afresh, so that no secret that was typed stays on the page.
-        return {"applied": applied, "swapped": swapped, "diff": diff, "text": await _as_it_starts(visit)}
+        text, stopped = await _as_it_starts(visit), _still_stopped(applied, swapped, caller.scope)
+        return {"applied": applied, "swapped": swapped, "stopped": stopped, "diff": diff, "text": text}
 
     return await _with_files(visit, work)
 
@@ -63,6 +67,12 @@ async def prune(visit: Visit) -> web.Response:
     kept = [one.message for one in results if one.error]
     message = " ".join([f"Deleted {len(results) - len(kept)} of {len(results)}.", *kept[:3]])
     return visit.redirect(f"{visit.home}/file", message, "warn" if kept or not results else "good")
+
+
+def _still_stopped(applied: ApplyResult, swapped: list[Swapped], scope: str | None) -> list[str]:
+    in_force = (one for one in swapped if one.outcome in ("published", "unchanged"))
+    live = {one.name if scope else scoped(one.workspace, one.name) for one in in_force}
+    return [name for name in (*applied.stopped, *applied.drafted) if name not in live]
 
 
 async def _as_it_starts(visit: Visit) -> str:
