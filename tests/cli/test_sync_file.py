@@ -42,6 +42,8 @@ def refusal(text, **variables):
         *[(text, text) for text in ("1e3", "0x1F", "1_000", "+33612", "-0", ".inf", "=")],
         ("7", 7),
         ("-1.5", -1.5),
+        ("1e-07", 1e-07),
+        *[(text, text) for text in ("1e-7", "12e-07", "1e+03", "1e+999")],
         ("9" * 30, "9" * 30),
         ("true", True),
         ("False", False),

@@ -49,6 +49,16 @@ def test_a_rule_comes_back_as_it_was(form, value, key, mapped):
     assert rule_id(Rule(**SyncFile("w.yaml", text.encode(), {}).content["syncs"]["007"])) == rule_id(rule)
 
 
+@pytest.mark.parametrize("form", [printed, json.dumps])
+@pytest.mark.parametrize("number", [1e-07, -1.5e-07, 1e16, 5e-324, 1e308, 0.00012345678901234567, 1.0])
+def test_a_number_comes_back_as_a_number_and_its_spelling_as_text(form, number):
+    text = form({"uses": {"standard": {"values": [number, str(number)]}}})
+
+    values = SyncFile("w.yaml", text.encode(), {}).content["uses"]["standard"]["values"]
+
+    assert [(one, type(one)) for one in values] == [(number, float), (str(number), str)]
+
+
 def test_no_two_secrets_share_a_variable():
     names = ["a-b", "a_b", "a.b", "A-b", "a--b", "a", "b", "a__b", "a-b-", "1a"]
     settings = {"type": "brevo", "api_key": "hidden"}

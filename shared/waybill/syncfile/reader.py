@@ -16,7 +16,7 @@ Keep = Callable[[Place, str], bool]
 _WITH_SECRETS = ("connections", "channels")
 _PROBLEMS_MAX = 500
 _BRACELESS = re.compile(r"\$[A-Z_][A-Z0-9_]*")
-_NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,18})?")
+_NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,20})?(e[+-][0-9]{2,3})?")
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 
@@ -128,6 +128,6 @@ def _is_text(place: Place) -> bool:
 def _typed(text: str) -> str | bool | int | float:
     """A number only if it reads back as it was typed, so 01234, 1.10 and 12:30 stay text, like NO."""
     if found := _NUMBER.fullmatch(text):
-        number = float(text) if found[1] else int(text)
+        number = float(text) if found[1] or found[2] else int(text)
         return number if str(number) == text else text
     return _BOOLEANS.get(text, text)
