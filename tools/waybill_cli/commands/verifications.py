@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from waybill_cli import show
 from waybill_cli.client import Client
-from waybill_cli.commands.common import SYNC, done
+from waybill_cli.commands.common import SYNC, YES, asks, confirm, done
 from waybill_cli.errors import CommandError
 from waybill_cli.following import Following
 from waybill_cli.grammar import Args, Argument, Commands, Reply, flag
@@ -23,12 +23,13 @@ _SHOWN = 30
     flag("--repair", "block the unconsented, and send the missing and the different again"),
     flag("--allow-removal", "with --repair: block also unusually many who have not opted out"),
     flag("--cancel", "give up the verification that is open"),
+    YES,
 )
 def verify(client: Client, args: Args) -> Reply:
     """Read the destination and set it against the source. Without --repair it writes nothing.
 
     It waits for the result, and exits 1 while anyone is missing, different or unconsented.
-    A repair creates again a contact that was deleted at the destination.
+    A repair creates again a contact that was deleted at the destination, so on a terminal it asks first.
 
     waybill sync verify newsletter
     waybill sync verify newsletter --repair
@@ -39,6 +40,9 @@ def verify(client: Client, args: Args) -> Reply:
         args.parser.error("--allow-removal goes only with --repair")
     if args.cancel:
         return done(client.post("syncs", args.name, "verification", "cancel"))
+    if args.repair and asks(args):
+        tell("A contact that was deleted at the destination is created again, and is mailable.")
+        confirm(f"Repair {args.name}?")
     state = client.post("syncs", args.name, "verify", repair=args.repair, allow_removal=args.allow_removal)
     state = _wait(client, state)
     if unfinished := state["unfinished"]:
