@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace as changed
 
-from waybill.models.receipt import EMAIL, NO_CHANNEL, Outcome
+from waybill.models.receipt import EMAIL, NO_CHANNEL, SMS, Outcome
 from waybill.models.rule import Rule
 from waybill.policy.doubt import doubted
 from waybill.settings import Settings
 from waybill_connectors import Record
 from waybill_runner.changes import Change, confirmed
 from waybill_runner.plan.filtering import filterer
-from waybill_runner.plan.intent import CompiledRule
+from waybill_runner.plan.intent import CompiledRule, withdrawal_within
 from waybill_runner.plan.mapping import mapper
 from waybill_runner.plan.records import Decider
 from waybill_runner.plan.removals import POOLS
@@ -61,6 +61,20 @@ def play(steps):
 )
 def test_consent_decides_what_is_sent(consents, kinds):
     assert [write and write.kind for write in play([{"consent": one} for one in consents])] == kinds
+
+
+def test_an_sms_opt_out_leaves_a_record_parked_where_only_email_applies():
+    hook = SimpleNamespace(**vars(AUDIENCE) | {"audience": None})
+    rule, decider = CompiledRule(Rule(**ENDS), hook, None, T0), replace(DECIDER, by_address=False)
+    consenting = Record("1", T0, {}, "a@example.com", EMAIL | SMS, NO_CHANNEL)
+    sent = decider.decide(consenting, (T0, 0), rule.intent(consenting, None), None, 0)
+    parked = changed(sent.receipt, outcome=Outcome.PARKED, entry="run")
+
+    opted_out = Record("1", T0, {}, "a@example.com", EMAIL, SMS)
+    intent = rule.intent(opted_out, parked)
+
+    assert withdrawal_within(intent, parked, by_address=False) is None
+    assert decider.decide(opted_out, (T0, 1), intent, parked, 1) is None
 
 
 def test_the_receipts_of_a_batch_share_their_sets_of_channels():
