@@ -184,11 +184,14 @@ class Alerts(Table[Alert]):
         query = {**own, "open": True, f"incident.{recipient}": {"$exists": False}}
         await self._documents.update_many(query, {"$addToSet": {"untold": recipient}})
 
-    async def outage_incidents(self, recipient: Recipient, workspaces: Sequence[str]) -> dict[str, str]:
-        """By sync id, the incident in which that recipient has already heard of an outage of the sync."""
+    async def outage_incidents(self, recipient: Recipient, alerts: Sequence[Alert]) -> dict[str, str]:
+        """By sync id, the incident in which that recipient first heard of an outage of each alert's sync."""
         field = f"incident.{recipient}"
-        query = {"workspace": {"$in": workspaces}, "open": True, "outage": True, field: {"$exists": True}}
-        found = await self._documents.find(query, fields=["workspace", "sync", field])
+        own = {key: {"$in": list({getattr(one, key) for one in alerts})} for key in ("workspace", "sync")}
+        query = {**own, "open": True, "outage": True, field: {"$exists": True}}
+        found = await self._documents.find(
+            query, sort=newest_first("opened_at"), fields=["workspace", "sync", field], hint=_BY_SYNC
+        )
         return {f"{one['workspace']}/{one['sync']}": one["incident"][recipient] for one in found}
 
     async def of_incident(self, recipient: Recipient, incident: str, limit: int) -> list[Alert]:

@@ -127,7 +127,7 @@ class Grouping:
         store = self._store
         owners = {alert.id: alert.workspace if recipient == "workspace" else None for alert in alerts}
         listening = await store.channels.listening(set(owners.values()))
-        outages = list({alert.workspace for alert in alerts if alert.outage and alert.workspace})
+        outages = [alert for alert in alerts if alert.outage and alert.sync_id]
         # A pause can come hours after the first failed run, and is still the same outage.
         earlier = await store.alerts.outage_incidents(recipient, outages) if outages else {}
         groups: dict[tuple[str | None, str, str | None], list[Alert]] = defaultdict(list)
