@@ -51,7 +51,16 @@ class Alerting:
 
     async def settle(self, workspace: str, sync: str) -> None:
         """Closes what is over for one sync and its workspace. With no alert open, this is one shared read."""
-        await each(map(self._close_if_over, await self._store.alerts.open_about((workspace, sync))))
+
+        async def settle_one(alert: Alert) -> None:
+            if alert.kind is AlertKind.WORKSPACE_STALE:
+                # Asking every sync of the workspace after each run would cost the square of their number.
+                success = await self._store.runs.last_success(scoped(workspace, sync))
+                if success is None or success < alert.since:
+                    return
+            await self._close_if_over(alert)
+
+        await each(map(settle_one, await self._store.alerts.open_about((workspace, sync))))
 
     async def settle_all(self) -> int:
         seen = 0
