@@ -264,7 +264,7 @@ async def test_a_bulk_replay_is_paced_over_all_monitors_and_one_at_a_time_for_ea
     for _ in range(2):
         await asyncio.gather(*(failed(world, sync) for sync in syncs))
     await world.change(syncs.pop(), pause=Pause(at=clock.now(), by="owner"))
-    assert await runs.replays_requested(10) == []
+    assert await runs.syncs_with_replays_requested() == []
     assert await world.dlq.replay_all(EVERYTHING, "owner") == 12
 
     replayed = []

@@ -72,7 +72,7 @@ async def renew_a_token(context, leases, shop):
 
 
 async def take_the_turn_to_replay(context, leases, shop):
-    async def requested(limit):
+    async def requested():
         return [SimpleNamespace()]
 
     async def none(limit):
@@ -81,9 +81,9 @@ async def take_the_turn_to_replay(context, leases, shop):
     async def started(request):
         return True
 
-    runs, letters = SimpleNamespace(replays_requested=requested), SimpleNamespace(replays_requested=none)
-    replays = Replays(SimpleNamespace(runs=runs, dead_letters=letters), None, context.redis, "waybill")
-    replays._start = started
+    letters = SimpleNamespace(replays_requested=none)
+    replays = Replays(SimpleNamespace(dead_letters=letters), None, context.redis, "waybill")
+    replays._draw, replays._start = requested, started
     await replays.start_some()
 
 

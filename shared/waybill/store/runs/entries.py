@@ -1,6 +1,6 @@
 """Runs as DLQ entries. Each is settled by its own id, so no change to the list can lose another."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from datetime import datetime, timedelta
 
 from waybill.batching import Batcher
@@ -13,6 +13,7 @@ from waybill.store.paging import Position, count_up_to, following, newest_first
 from waybill.store.runs.lifecycle import Lifecycle
 
 _REQUESTED: Doc = {"dlq": "replay_requested"}
+_OLDEST_OF_EACH_FIRST: Doc = {"$sort": {"sync_id": 1, "ended_at": 1}}
 _PAGE = 100
 
 
@@ -71,16 +72,26 @@ class Entries(Lifecycle):
             query, {"$set": {**_REQUESTED, "replay": {"by": by, "at": now}}}
         )
 
-    async def replays_requested(self, limit: int) -> list[ReplayRequest]:
-        """The oldest of each sync, from syncs drawn at random, so that busy ones hold up no other."""
+    async def syncs_with_replays_requested(self) -> list[str]:
         pipeline: list[Doc] = [
             {"$match": _REQUESTED},
-            {"$sort": {"sync_id": 1, "ended_at": 1}},
-            {"$group": {"_id": "$sync_id", "entry": {"$first": "$_id"}, "replay": {"$first": "$replay"}}},
-            {"$sample": {"size": limit}},
+            _OLDEST_OF_EACH_FIRST,  # it leads MongoDB to the index
+            {"$group": {"_id": "$sync_id"}},
         ]
-        groups = await self._documents.aggregate(pipeline)
-        return [ReplayRequest(entry=group["entry"], **group["replay"]) for group in groups]
+        return [group["_id"] for group in await self._documents.aggregate(pipeline)]
+
+    async def replays_requested(self, sync_ids: Sequence[str]) -> list[ReplayRequest]:
+        """The oldest of each of these syncs that has any, in the same order."""
+        pipeline: list[Doc] = [
+            {"$match": {**_REQUESTED, "sync_id": {"$in": list(sync_ids)}}},
+            _OLDEST_OF_EACH_FIRST,
+            {"$group": {"_id": "$sync_id", "entry": {"$first": "$_id"}, "replay": {"$first": "$replay"}}},
+        ]
+        oldest = {
+            group["_id"]: ReplayRequest(entry=group["entry"], **group["replay"])
+            for group in await self._documents.aggregate(pipeline)
+        }
+        return [oldest[id] for id in sync_ids if id in oldest]
 
     async def end_replay_request(self, entry: str) -> None:
         await self._set({"_id": entry, **_REQUESTED}, {"dlq": "listed"})
