@@ -5,39 +5,48 @@ from collections.abc import Iterable
 
 from waybill.actions.installs import lost_since
 from waybill.models.alert import Alert, AlertKind
+from waybill.models.base import scoped
 from waybill.models.sync import Sync
 from waybill.store import Store
 
 
 async def is_cut_off(store: Store, sync: Sync, alerts: Iterable[Alert]) -> bool:
     """`alerts` are those that are open in its workspace."""
-    lost = [alert for alert in alerts if alert.kind is AlertKind.INSTALL_LOST]
-    return any([_uses(sync, await _connections_behind(store, alert)) for alert in lost])
+    if not (named := {_named_by(alert) for alert in alerts if alert.kind is AlertKind.INSTALL_LOST}):
+        return False
+    return any(named & ids for ids in await asyncio.gather(*(_lost_with(store, id) for id in _ends(sync))))
 
 
 async def all_cut_off(store: Store, workspace: str | None) -> dict[str, Alert]:
     """By sync id, the alert that tells why it cannot run. No workspace means all of them."""
-
-    async def behind(alert: Alert) -> dict[str, Alert]:
-        names, syncs = (
-            await _connections_behind(store, alert),
-            await store.syncs.by_name(alert.workspace or ""),
-        )
-        return {sync.id: alert for sync in syncs.values() if _uses(sync, names)}
-
     alerts = await store.alerts.open_of_kind(workspace, AlertKind.INSTALL_LOST)
-    return {id: alert for found in await asyncio.gather(*map(behind, alerts)) for id, alert in found.items()}
+    behind = await asyncio.gather(*(_lost_with(store, _named_by(alert)) for alert in alerts))
+    lost = {id: alert for alert, ids in zip(alerts, behind, strict=True) for id in ids}
+    found = await asyncio.gather(*map(store.syncs.by_name, {id.partition("/")[0] for id in lost}))
+    return {
+        sync.id: lost[id] for syncs in found for sync in syncs.values() for id in _ends(sync) if id in lost
+    }
 
 
-async def _connections_behind(store: Store, alert: Alert) -> set[str]:
-    """The alert names only one of them, and may be older than a new install."""
-    connections = await store.connections.by_name(alert.workspace or "")
-    named = connections.get(alert.connection or "")
-    if not (named and await lost_since(store, named)):
+async def _lost_with(store: Store, connection_id: str) -> set[str]:
+    """The ids of all connections of its workspace that share its install, if that is lost.
+
+    An alert names only one of them, and may be older than a new install.
+    """
+    own = await store.connections.get(connection_id)
+    if not (own and own.install and await lost_since(store, own)):
         return set()
-    return {name for name, one in connections.items() if one.install == named.install}
+    return {
+        one.id for one in await store.connections.of_install(own.install) if one.workspace == own.workspace
+    }
 
 
-def _uses(sync: Sync, connections: set[str]) -> bool:
-    last = sync.publication
-    return bool(last and connections & {last.rule.source.connection, last.rule.destination.connection})
+def _named_by(alert: Alert) -> str:
+    return scoped(alert.workspace or "", alert.connection or "")
+
+
+def _ends(sync: Sync) -> list[str]:
+    """The ids of the connections that it was last published with."""
+    if (last := sync.publication) is None:
+        return []
+    return [scoped(sync.workspace, end.connection) for end in (last.rule.source, last.rule.destination)]
