@@ -87,9 +87,8 @@ class Wish:
 
     def awaited_by(self, sync: str) -> set[str]:
         """The connections of this sync whose merchant has not agreed yet."""
-        return {one for one in connections_of(self.rules[sync]) if one in self.held.invited} - {
-            *self.connections
-        }
+        used = connections_of(self.rules[sync])
+        return {one for one in used if one in self.held.invited and one not in self.connections}
 
     def _check(self) -> Iterator[Problem]:
         connections, channels = self._filled("connections"), self._filled("channels")
