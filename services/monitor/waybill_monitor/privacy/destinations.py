@@ -4,6 +4,7 @@ A destination that was never told the address is not told it now, unless a perso
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from waybill.models.person import Person, Statement
 from waybill.models.privacy import Case, Removal, Result, Target
 from waybill.models.question import Forget, Forgotten, Unanswered
 from waybill.models.receipt import EMAIL, NO_CHANNEL, Outcome, Receipt
+from waybill.models.rule import Endpoint
 from waybill.policy.erasure import NOBODY, addresses_of, without
 from waybill_monitor.privacy.traces import Receipts, Traces
 from waybill_monitor.privacy.turn import Turn
@@ -31,10 +33,12 @@ def note(turn: Turn, ledgers: Sequence[Ledger], found: Traces, reserved: Receipt
     """Adds to the case what the traces call for."""
     case = turn.case
     case.removed = max(case.removed, len({(ledger.origin, one.id) for ledger, one in found.receipts}))
+    ends = defaultdict[str, list[Endpoint]](list)
+    for ledger in ledgers:
+        ends[ledger.account].append(ledger.destination)
 
     def target(account: str) -> Target:
-        ends = [one.destination for one in ledgers if one.account == account]
-        (owed := case.targets.setdefault(account, Target(account, ends))).due = True
+        (owed := case.targets.setdefault(account, Target(account, ends[account]))).due = True
         return owed
 
     for ledger, receipt in (*found.receipts, *reserved):
