@@ -194,11 +194,13 @@ async def test_a_webhook_sync_that_becomes_operational_holds_nothing_back(world)
 
 
 @pytest.mark.long
-async def test_an_heir_with_another_filter_leaves_what_the_deleted_sync_sent(world):
+@pytest.mark.parametrize("key", ["filter", "where"])
+async def test_an_heir_with_another_filter_leaves_what_the_deleted_sync_sent(world, key):
     shop, hook = world.shop(), world.sandbox.receiver()
     for tag in ("eu", "us"):
         shop.add_customer(tags=[tag])
-    eu, us = [await world.sync(shop, hook, tag, writes=RECORDS, filter={"tags": tag}) for tag in ("eu", "us")]
+    only = {tag: {"tags": tag} if key == "filter" else f'"{tag}" in tags' for tag in ("eu", "us")}
+    eu, us = [await world.sync(shop, hook, tag, writes=RECORDS, **{key: only[tag]}) for tag in only]
     await eu.succeed()
     await us.succeed()
 

@@ -40,7 +40,9 @@ class RetiredLedger(Document):
 
 def selection(publication: Publication) -> str:
     """Names whom a sync puts on which list."""
-    return digest([publication.list_id, publication.rule.model_dump(mode="json", include={"filter"})])
+    return digest(
+        [publication.list_id, publication.rule.model_dump(mode="json", include={"filter", "where"})]
+    )
 
 
 class Retired(Table[RetiredLedger]):
