@@ -1,12 +1,13 @@
 """One test for each promise about crashes and outages, on real processes and servers of their own."""
 
 import asyncio
+from contextlib import asynccontextmanager
 
 import pytest
 
 from tests.chaos.figures import LANES, moments, repeated
 from tests.chaos.rig import sync_id
-from tests.support.world import ORDERS, ago, failure, until
+from tests.support.world import ORDERS, RECORDS, ago, failure, until
 from waybill.broker import Message
 from waybill.failures import RunError
 from waybill.leases import Lease, Leases
@@ -30,6 +31,23 @@ async def held_write(crm, sync, calls=1):
     run_id = await sync.start()
     await until(lambda: hang.hits == calls)
     return run_id, hang
+
+
+@asynccontextmanager
+async def overtaken_at(rig, point, sync, **options):
+    """Starts a run, gives its id, and has its runner frozen there. It then goes on until it gives up."""
+    woken = asyncio.Event()
+    with rig.proxy.trap(point, sync_id(sync), lambda _: woken.wait(), **options) as held:
+        run_id = await sync.start()
+        await until(held.sprung.is_set)
+    async with rig.frozen(sleeper := rig.books(sync).runner):
+        yield run_id
+        woken.set()
+        with rig.proxy.trap(
+            "after finish", sync_id(sync), lambda _: asyncio.sleep(0), lambda step: step.runner == sleeper
+        ) as gave_up:
+            rig.stack[sleeper].thaw()
+            await until(gave_up.sprung.is_set)
 
 
 async def test_a_runner_killed_before_its_first_report_is_taken_over(rig, world):
@@ -152,28 +170,35 @@ async def test_a_kill_around_an_import_of_blocks_leaves_each_block_ours_or_their
     assert (crm.mailable(7), crm.automations_for_blocked) == ({ours.email}, [])
 
 
-async def test_a_runner_woken_with_a_job_that_was_settled_has_nothing_sent_again(rig, world):
+@pytest.mark.parametrize("call", ["lookup", "complete"])
+async def test_a_runner_woken_with_a_job_that_was_settled_has_nothing_sent_again(rig, world, call):
     shop, crm = world.shop(), world.brevo()
     order = shop.add_order(email="guest@example.com", at=ago(days=1))
     sync = await world.sync(shop, crm, reads=ORDERS, writes=ORDERS)
-    books, overtaken = rig.books(sync), asyncio.Event()
 
-    with rig.proxy.trap(
-        "before lookup", sync_id(sync), lambda _: overtaken.wait(), only_if=lambda _: crm.orders
-    ) as settling:
-        run_id = await sync.start()
-        await until(settling.sprung.is_set)
-    async with rig.frozen(sleeper := books.runner):
+    async with overtaken_at(rig, f"before {call}", sync, only_if=lambda _: crm.orders) as run_id:
         assert (await world.ended(run_id))["status"] == "succeeded"
         shop.update(order, shipping=order.shipping + 1)
         assert (await sync.succeed())["written"] == 1
-        overtaken.set()
-        with rig.proxy.trap("after finish", sync_id(sync), lambda step: asyncio.sleep(0)) as gave_up:
-            rig.stack[sleeper].thaw()
-            await until(gave_up.sprung.is_set)
     await sync.succeed()
 
     assert crm.calls["orders.batch"] == 2
+
+
+async def test_a_runner_woken_with_a_record_that_was_unchanged_has_nothing_sent_again(rig, world):
+    shop, hook = world.shop(), world.sandbox.receiver()
+    person = shop.add_customer(at=ago(days=1))
+    sync = await world.sync(shop, hook, writes=RECORDS, mapping={"name": "first_name"})
+    await sync.succeed()
+    shop.update(person, last_name="Unmapped")
+
+    async with overtaken_at(rig, "before complete", sync) as run_id:
+        assert (await world.ended(run_id))["status"] == "succeeded"
+        shop.update(person, first_name="New")
+        assert (await sync.succeed())["written"] == 1
+    await sync.succeed()
+
+    assert (hook.received, hook.duplicates) == (2, 0)
 
 
 async def test_a_kill_among_many_new_addresses_loses_no_opt_out_and_invents_none(rig, world):

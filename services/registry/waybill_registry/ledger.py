@@ -41,14 +41,14 @@ class LedgerCalls(ErasureCalls):
         )
         if not is_owner:
             await self._erase_again(fence, receipts)
-            # These writes may just have landed on top of the new owner's.
+            # These writes may just have landed on top of the new owner's. One that was under way at the
+            # takeover has left a doubt. Without that it had landed before, or took no call at all.
             revisions = {
                 one.id: one.revision for one in receipts if one.sent or one.outcome is Outcome.WITHDRAWN
             }
             stored = await store.receipts.lookup(vault, fence.ledger, list(revisions))
-            await self.recheck(
-                fence, fence.ledger, [one.id for one in stored if one.revision > revisions[one.id]]
-            )
+            overtaken = [one.id for one in stored if one.doubt and one.revision > revisions[one.id]]
+            await self.recheck(fence, fence.ledger, overtaken)
 
     async def release(self, fence: Fence, id: str) -> None:
         await self._store.reservations.delete(id)
