@@ -275,7 +275,10 @@ class Registry(Protocol):
     async def people(self, fence: Fence, addresses: list[str]) -> People: ...
 
     async def save_people(self, fence: Fence, people: dict[str, Person]) -> list[str]:
-        """Returns the addresses that someone else changed first; read those again."""
+        """Returns the addresses that someone else changed first; read those again.
+
+        A run under an older epoch is refused, since what it saw of a record or a contact is out of date.
+        """
 
     async def receipts_at(self, fence: Fence, addresses: list[str]) -> list[tuple[str, Receipt]]:
         """What any ledger of the account knows of these addresses."""

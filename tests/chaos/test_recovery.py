@@ -201,6 +201,43 @@ async def test_a_runner_woken_with_a_record_that_was_unchanged_has_nothing_sent_
     assert (hook.received, hook.duplicates) == (2, 0)
 
 
+async def test_a_runner_woken_before_its_block_does_not_take_the_staffs_for_its_own(rig, world):
+    shop, crm = world.shop(), world.brevo()
+    person = shop.add_customer()
+    sync = await world.sync(shop, crm)
+    await sync.succeed()
+    shop.update(person, consent="UNSUBSCRIBED")
+
+    def notes_a_block(step):
+        return any(one.ours for one in step.arguments[1].values())
+
+    async with overtaken_at(rig, "before save_people", sync, only_if=notes_a_block) as run_id:
+        crm.block_by_staff(person.email)
+        assert (await world.ended(run_id))["status"] == "succeeded"
+    shop.update(person, consent="SUBSCRIBED")
+
+    assert ((await sync.succeed())["written"], crm.mailable()) == (1, set())
+
+
+async def test_a_runner_woken_with_an_address_that_was_given_up_leaves_no_consent_there(rig, world):
+    shop, crm = world.shop(), world.brevo()
+    first = shop.add_customer()
+    sync = await world.sync(shop, crm)
+    await sync.succeed()
+    shop.update(first, email="passed.on@example.com")
+
+    async with overtaken_at(rig, "before complete", sync) as run_id:
+        shop.update(first, email="first@example.com")
+        assert (await world.ended(run_id))["status"] == "succeeded"
+    second = shop.add_customer(email="passed.on@example.com")
+    await sync.succeed()
+    assert second.email in crm.mailable()
+    shop.update(second, email="second@example.com")
+    await sync.succeed()
+
+    assert crm.mailable() == {"first@example.com", "second@example.com"}
+
+
 async def test_a_kill_among_many_new_addresses_loses_no_opt_out_and_invents_none(rig, world):
     shop, crm = world.shop(), world.brevo()
     people = [shop.add_customer() for _ in range(201)]

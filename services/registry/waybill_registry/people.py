@@ -3,6 +3,7 @@
 import asyncio
 
 from waybill import clock
+from waybill.failures import Failure, RunError
 from waybill.models.person import People, Person
 from waybill.models.receipt import Receipt
 from waybill.policy.inheritance import inherited
@@ -22,6 +23,10 @@ class PeopleCalls(Ownership):
         return People(found, {one.ledger: one.origin for one in publications})
 
     async def save_people(self, fence: Fence, people: dict[str, Person]) -> list[str]:
+        # Not `_prove`: a run that has just been paused must still note how its blocks ended.
+        progress = await self._store.progress.get(fence.sync_id) if fence.sync_id else None
+        if progress and progress.epoch > fence.epoch:
+            raise RunError(Failure.LEASE_LOST)
         return await self._store.people.save_if_next(await self._vault(fence), fence.account, people)
 
     async def receipts_at(self, fence: Fence, addresses: list[str]) -> list[tuple[str, Receipt]]:

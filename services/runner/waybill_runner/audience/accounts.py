@@ -10,7 +10,7 @@ from waybill_runner.audience.decision import own_opt_outs
 
 
 def fence_of(access: Access, account: str) -> Fence:
-    """The calls about people need no epoch."""
+    """Outside a run, the calls about people need no epoch."""
     return Fence(access.id.partition("/")[0], "", "", -1, "", account)
 
 
