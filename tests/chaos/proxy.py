@@ -10,6 +10,7 @@ from typing import Any
 import aiohttp
 from aiohttp import web
 
+from waybill import tracing
 from waybill.link import STALE_STATUS
 from waybill.registry import REFUSAL_STATUS, signatures
 from waybill_runner.client import KEEP_ALIVE_SECONDS
@@ -95,18 +96,19 @@ class Proxy:
         await self._spring(f"before {name}", step)
         if step.status is None:
             with self._witness.watching(step):
-                step.status, step.reply = await self._forward(name, body)
+                step.status, step.reply = await self._forward(name, body, request.headers)
         if step.status == 200:
             await self._spring(f"after {name}", step)
         return web.Response(status=step.status, body=call.seal_reply(step.status, step.reply))
 
-    async def _forward(self, name, body):
+    async def _forward(self, name, body, headers):
         call = self.link.begin(name, time.time())
+        trace = {tracing.HEADER: headers[tracing.HEADER]} if tracing.HEADER in headers else {}
         try:
             async with self._session.post(
                 f"{self.registry_url}/v1/{name}",
                 data=call.seal_request(body),
-                headers={"Authorization": call.authorization},
+                headers={"Authorization": call.authorization, **trace},
             ) as response:
                 status, reply = response.status, await response.read()
             if status == STALE_STATUS:  # the registry was frozen meanwhile
