@@ -135,16 +135,15 @@ class Contacts:
 
         The `planned` receipts stand in for their stored ones, which are in doubt only until they are done.
         """
-        if not self.audience.late_writes_unblock:
-            return
-        if not (blocked := {address for address, one in known.items() if wish_of(*one).block}):
+        blocked = {address: block for address, one in known.items() if (block := self._liftable(*one))}
+        if not blocked:
             return
         receipts = {
             (ledger, one.id): one for ledger, one in await self._registry.receipts_at(self._fence, [*blocked])
         }
         receipts.update(((self._fence.ledger, one.id), one) for one in planned)
         for one in receipts.values():
-            if one.address in blocked and one.consent and one.doubt:
+            if one.address in blocked and one.consent & blocked[one.address] and one.doubt:
                 self.awaited[one.address] = max(one.doubt[1], self.awaited.get(one.address, 0))
 
     def awaits_job(self, address: str, person: Person) -> bool:
@@ -180,6 +179,13 @@ class Contacts:
         standing = await self.audience.look(address)
         await self._disown(address, before, channels - standing.blocked if standing else channels)
         return standing
+
+    def _liftable(self, person: Person, syncs: Followed) -> Channels:
+        """The blocks that a late write may lift. Where no upsert does, our own lift for a consent can."""
+        block = wish_of(person, syncs).block
+        if self.audience.late_writes_unblock:
+            return block
+        return block & NO_CHANNEL.union(*(one.consent for one in person.statements))
 
     async def _apply(
         self, address: str, person: Person, syncs: Followed, standing: Standing, lists: Collection[str]
