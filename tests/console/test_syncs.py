@@ -247,6 +247,17 @@ async def test_a_slot_whose_scheduler_read_an_earlier_version_runs_the_one_that_
     assert claim.publication.rule.limits.attempts == 2
 
 
+async def test_a_claim_that_comes_again_late_leaves_the_writes_of_its_own_runner_alone(live):
+    calls, now = Calls(live.store, live.settings), clock.now()
+    await live.store.runs.add(run := slot_run(await live.stored(), now, now))
+    fence = (await calls.claim(lease := Lease(run.sync_id, "runner", run.id, "token"))).fence
+    await calls.reserve(fence, "under-way", packed([]))
+
+    await calls.claim(lease)
+
+    assert [one.id for one in await live.store.reservations.of(run.sync_id)] == ["under-way"]
+
+
 async def test_the_writes_that_a_deleted_sync_had_reserved_count_as_delivered(live):
     sync, vault, now = await live.stored(), await live.vault(), clock.now()
     sealed = vault.seal(

@@ -137,6 +137,8 @@ class RunCalls(Ownership):
         """Marks what earlier owners reserved and never completed as in doubt. Returns their bulk job."""
         job = None
         for left in await self._store.reservations.of(fence.sync_id):
+            if left.epoch >= fence.epoch:  # this claim was held up, and a runner is at work on that write
+                continue
             if left.bulk and left.ledger == fence.ledger:
                 job = Job(left.id, vault.unseal(left.sealed, left.id), left.at, left.ticket)
             else:
