@@ -5,6 +5,7 @@ from unittest.mock import Mock
 import pytest
 from aiohttp.test_utils import make_mocked_request
 
+from waybill_console.pages.files import _still_stopped
 from waybill_console.pages.visit import Visit
 from waybill_console.roles import Caller, Role
 from waybill_console.views.files import ApplyResult
@@ -20,6 +21,7 @@ def test_a_sync_that_stays_stopped_is_named_although_another_was_published(scope
     applied = ApplyResult(**nothing | {"dry_run": False, "drafted": [f"{prefix}news", f"{prefix}orders"]})
     swapped = Swapped(workspace="acme", name="news", outcome="published", message="", state="active")
 
-    page = visit.render("file", applied=applied, swapped=[swapped], text="").text
+    stopped = _still_stopped(applied, [swapped], scope)
+    page = visit.render("file", applied=applied, swapped=[swapped], stopped=stopped, text="").text
 
     assert f"have stopped until they are published: {prefix}orders.</p>" in page

@@ -56,7 +56,6 @@ async def test_syncs_stay_published_and_a_persons_pause_still_stops_everything(s
 @pytest.mark.long
 async def test_a_held_removal_gets_no_all_clear_before_a_reconciliation(format_1):
     store, now = Store(format_1, format_1.keyring()), clock.now()
-    store.database._indexes.clear()
     after_publishing = datetime(2026, 12, 2, tzinfo=UTC)
     alert = new_alert(AlertKind.REMOVAL_HELD, "acme", "news", "Held.", "Decide.", after_publishing, since=now)
     async with AsyncMongoClient(format_1.required("mongo_url")) as client:
