@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.world import ORDERS, ago, failure, until
-from waybill_connectors.brevo.order_format import REQUIRED
+from waybill_connectors.brevo.commerce.order_format import REQUIRED
 
 pytestmark = pytest.mark.long
 

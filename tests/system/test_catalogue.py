@@ -7,7 +7,7 @@ import pytest
 from tests.support.commerce import CATALOGUE, NEVER, for_sale, on_show
 from tests.support.world import ORDERS, until
 from tests.system.test_person import ADA, add_ada, erase, show
-from waybill_connectors.brevo.product_format import USUAL
+from waybill_connectors.brevo.commerce.product_format import USUAL
 
 pytestmark = pytest.mark.long
 

@@ -1,16 +1,16 @@
 """Brevo: contacts on a list, orders, products and events go there, and opt-outs come back."""
 
 from waybill_connectors import Audience, Finding
-from waybill_connectors.brevo import subscriptions
-from waybill_connectors.brevo.audience import BrevoAudience
 from waybill_connectors.brevo.checklist import CHECKLIST
+from waybill_connectors.brevo.commerce.events import Events
+from waybill_connectors.brevo.commerce.orders import Orders
+from waybill_connectors.brevo.commerce.products import Products
 from waybill_connectors.brevo.connection import Connection
-from waybill_connectors.brevo.contacts import Contacts
-from waybill_connectors.brevo.events import Events
-from waybill_connectors.brevo.hooks import BrevoHooks, token
-from waybill_connectors.brevo.opt_outs import OptOuts
-from waybill_connectors.brevo.orders import Orders
-from waybill_connectors.brevo.products import Products
+from waybill_connectors.brevo.people import subscriptions
+from waybill_connectors.brevo.people.audience import BrevoAudience
+from waybill_connectors.brevo.people.contacts import Contacts
+from waybill_connectors.brevo.people.hooks import BrevoHooks, token
+from waybill_connectors.brevo.people.opt_outs import OptOuts
 
 
 class Brevo(Connection):

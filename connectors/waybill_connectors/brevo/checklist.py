@@ -15,20 +15,21 @@ from waybill_connectors import (
     masked,
     values,
 )
-from waybill_connectors.brevo import scratch, subscriptions
+from waybill_connectors.brevo import scratch
 from waybill_connectors.brevo.answers import Rejected
 from waybill_connectors.brevo.api import spelt
-from waybill_connectors.brevo.attributes import CLEAR, Schema
-from waybill_connectors.brevo.audience import BrevoAudience
-from waybill_connectors.brevo.contact_format import Contact
-from waybill_connectors.brevo.creation import create_attribute
-from waybill_connectors.brevo.directory import BY_EMAIL, contact_path, find, find_all, spellings
-from waybill_connectors.brevo.ecommerce import Ecommerce
-from waybill_connectors.brevo.events import BrevoEventOptions, Events
-from waybill_connectors.brevo.import_rows import Shape
-from waybill_connectors.brevo.order_batches import read_orders
-from waybill_connectors.brevo.order_format import StoredOrder
+from waybill_connectors.brevo.commerce.ecommerce import Ecommerce
+from waybill_connectors.brevo.commerce.events import BrevoEventOptions, Events
+from waybill_connectors.brevo.commerce.order_batches import read_orders
+from waybill_connectors.brevo.commerce.order_format import StoredOrder
 from waybill_connectors.brevo.out_of_reach import OUT_OF_REACH
+from waybill_connectors.brevo.people import subscriptions
+from waybill_connectors.brevo.people.attributes import CLEAR, Schema
+from waybill_connectors.brevo.people.audience import BrevoAudience
+from waybill_connectors.brevo.people.contact_format import Contact
+from waybill_connectors.brevo.people.creation import create_attribute
+from waybill_connectors.brevo.people.directory import BY_EMAIL, contact_path, find, find_all, spellings
+from waybill_connectors.brevo.people.import_rows import Shape
 from waybill_connectors.brevo.scratch import SHOWN_WITHIN, BrevoTrial, new_contact, read, spend_hourly
 from waybill_connectors.toolbox import MINUTE, SECOND, clock
 

@@ -17,15 +17,15 @@ from waybill_connectors import (
     fictional_number,
     masked,
 )
-from waybill_connectors.brevo import subscriptions
 from waybill_connectors.brevo.answers import Rejected
-from waybill_connectors.brevo.attributes import Attribute
-from waybill_connectors.brevo.audience import BrevoAudience
 from waybill_connectors.brevo.connection import Connection
-from waybill_connectors.brevo.contact_format import Contact
-from waybill_connectors.brevo.creation import create_attribute, create_list, list_named
-from waybill_connectors.brevo.directory import find, find_all
-from waybill_connectors.brevo.processes import ImportTurn
+from waybill_connectors.brevo.people import subscriptions
+from waybill_connectors.brevo.people.attributes import Attribute
+from waybill_connectors.brevo.people.audience import BrevoAudience
+from waybill_connectors.brevo.people.contact_format import Contact
+from waybill_connectors.brevo.people.creation import create_attribute, create_list, list_named
+from waybill_connectors.brevo.people.directory import find, find_all
+from waybill_connectors.brevo.people.processes import ImportTurn
 from waybill_connectors.toolbox import HOUR, MINUTE, SECOND, clock
 
 BrevoTrial = Trial[Connection]

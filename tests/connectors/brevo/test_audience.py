@@ -8,7 +8,7 @@ from tests.connectors.brevo.writes import ADA
 from waybill import clock
 from waybill.clock import DAY, HOUR, MINUTE, SECOND
 from waybill_connectors import EMAIL, NO_CHANNEL, SMS, Refused, RunError, Standing
-from waybill_connectors.brevo.listing import Listing
+from waybill_connectors.brevo.people.listing import Listing
 
 
 @pytest.fixture
@@ -250,7 +250,7 @@ async def test_no_listing_outlasts_a_lease(crm, connect, crowd, skip):
 
 
 async def test_an_account_too_large_to_list_within_a_lease_is_not_listed(crm, audience, crowd, monkeypatch):
-    monkeypatch.setattr("waybill_connectors.brevo.listing.PAGES_MAX", 2)
+    monkeypatch.setattr("waybill_connectors.brevo.people.listing.PAGES_MAX", 2)
     assert await absent(audience, STRANGERS) == set()
     assert crm.calls == {"contacts.list": 1}
 

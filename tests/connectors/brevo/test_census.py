@@ -4,7 +4,7 @@ import pytest
 
 from tests.connectors.brevo.writes import people, person
 from waybill_connectors import EMAIL, SMS, Standing
-from waybill_connectors.brevo import census, listing
+from waybill_connectors.brevo.people import census, listing
 
 NUMBER = "+4915123456781"
 STRANGERS = [f"stranger{n}@example.com" for n in range(30)]

@@ -13,7 +13,7 @@ import pytest
 
 from tests.connectors.brevo.writes import ADA, people, person, stored
 from waybill_connectors import EMAIL, SMS, Failure, Refused, Rehearsal, RunError
-from waybill_connectors.brevo.attributes import Attribute, Schema
+from waybill_connectors.brevo.people.attributes import Attribute, Schema
 
 NUMBER = "+49 151 2345-6789"
 DIGITS = "4915123456789"

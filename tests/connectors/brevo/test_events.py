@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from tests.connectors.brevo.writes import ADA, item, person
 from waybill_connectors import Refused
-from waybill_connectors.brevo.events import BrevoEventOptions, Events
+from waybill_connectors.brevo.commerce.events import BrevoEventOptions, Events
 
 
 @pytest.fixture

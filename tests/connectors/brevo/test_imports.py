@@ -99,7 +99,7 @@ async def test_a_job_that_starts_long_after_it_was_grouped_looks_again(crm, cont
 
 
 async def test_in_an_account_too_large_to_list_only_new_records_are_imported(crm, contacts, monkeypatch):
-    monkeypatch.setattr("waybill_connectors.brevo.listing.PAGES_MAX", 0)
+    monkeypatch.setattr("waybill_connectors.brevo.people.listing.PAGES_MAX", 0)
     new, known = people(5), person(id="known", FIRSTNAME="Ada", revision=2)
     assert await contacts().bulk.group([*new, known]) == [new]
 

@@ -7,7 +7,7 @@ import pytest
 
 from waybill_connectors import Delivery, Hint, Scan
 from waybill_connectors.brevo import Brevo
-from waybill_connectors.brevo.hooks import BrevoHooks, token
+from waybill_connectors.brevo.people.hooks import BrevoHooks, token
 from waybill_connectors.kit.sources import walk
 
 ADA, PHONE, URL = "ada@example.com", "4915100000001", "http://127.0.0.1:1/hooks/w/crm/x"

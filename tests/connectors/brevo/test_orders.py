@@ -20,7 +20,7 @@ from waybill_connectors import (
     Throttled,
     Verdict,
 )
-from waybill_connectors.brevo.order_format import REQUIRED, build
+from waybill_connectors.brevo.commerce.order_format import REQUIRED, build
 from waybill_connectors.values import encode
 
 BUYERS = {

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from tests.connectors.brevo.writes import person
 from waybill_connectors import Options, Refused, Throttled
-from waybill_connectors.brevo import catalogue_calls
-from waybill_connectors.brevo.products import Products
+from waybill_connectors.brevo.commerce import catalogue_calls
+from waybill_connectors.brevo.commerce.products import Products
 
 MUGS = [{"id": "5", "title": "Mugs"}]
 

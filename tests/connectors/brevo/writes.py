@@ -6,7 +6,7 @@ from decimal import Decimal
 import msgspec
 
 from waybill_connectors import EMAIL, Kind, Write
-from waybill_connectors.brevo.orders import Orders
+from waybill_connectors.brevo.commerce.orders import Orders
 
 ADA = "ada@example.com"
 THEN = datetime(2025, 3, 1, 12, tzinfo=UTC)

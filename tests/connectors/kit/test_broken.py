@@ -21,10 +21,10 @@ from waybill_connectors import (
     Verdict,
     kit,
 )
-from waybill_connectors.brevo.audience import BrevoAudience
-from waybill_connectors.brevo.block_imports import BlockImports
-from waybill_connectors.brevo.contacts import Contacts
-from waybill_connectors.brevo.order_batches import OrderBatches
+from waybill_connectors.brevo.commerce.order_batches import OrderBatches
+from waybill_connectors.brevo.people.audience import BrevoAudience
+from waybill_connectors.brevo.people.block_imports import BlockImports
+from waybill_connectors.brevo.people.contacts import Contacts
 from waybill_connectors.kit import audiences, bulks, cases, destinations, sources
 from waybill_connectors.shopify.customers import Customers
 from waybill_connectors.webhook import Webhook

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from waybill_connectors import EMAIL, NO_CHANNEL, SMS, Channels
-from waybill_connectors.brevo.attributes import PHONES
+from waybill_connectors.brevo.people.attributes import PHONES
 from waybill_connectors.toolbox import canonical_address
 from waybill_connectors.values import in_utc
 

@@ -30,14 +30,14 @@ from waybill_connectors import (
     Write,
 )
 from waybill_connectors.brevo.answers import Rejected, missing_list, require_whole
-from waybill_connectors.brevo.attributes import CLEAR, NAMES, PHONES, Attribute, Schema
-from waybill_connectors.brevo.audience import BrevoAudience
 from waybill_connectors.brevo.connection import Connection
-from waybill_connectors.brevo.contact_format import Contact
-from waybill_connectors.brevo.creation import create_attribute, create_list
-from waybill_connectors.brevo.directory import find_by_id, find_for_write, has_two_spellings
-from waybill_connectors.brevo.imports import Imports
-from waybill_connectors.brevo.listing import following
+from waybill_connectors.brevo.people.attributes import CLEAR, NAMES, PHONES, Attribute, Schema
+from waybill_connectors.brevo.people.audience import BrevoAudience
+from waybill_connectors.brevo.people.contact_format import Contact
+from waybill_connectors.brevo.people.creation import create_attribute, create_list
+from waybill_connectors.brevo.people.directory import find_by_id, find_for_write, has_two_spellings
+from waybill_connectors.brevo.people.imports import Imports
+from waybill_connectors.brevo.people.listing import following
 from waybill_connectors.values import as_sent, in_utc
 
 

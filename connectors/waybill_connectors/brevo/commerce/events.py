@@ -20,10 +20,10 @@ from waybill_connectors import (
 )
 from waybill_connectors.brevo.answers import Rejected
 from waybill_connectors.brevo.api import Api
-from waybill_connectors.brevo.audience import BrevoAudience
+from waybill_connectors.brevo.commerce.event_format import KEY, NAME, properties
 from waybill_connectors.brevo.connection import Connection
-from waybill_connectors.brevo.directory import find_all
-from waybill_connectors.brevo.event_format import KEY, NAME, properties
+from waybill_connectors.brevo.people.audience import BrevoAudience
+from waybill_connectors.brevo.people.directory import find_all
 from waybill_connectors.toolbox import DAY, clock
 from waybill_connectors.values import as_sent
 

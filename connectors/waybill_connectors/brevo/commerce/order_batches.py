@@ -14,9 +14,9 @@ from msgspec import Struct
 from waybill_connectors import Bulk, Pending, Refused, Verdict, Write, values
 from waybill_connectors.brevo.answers import Rejected
 from waybill_connectors.brevo.api import Api, spelt
-from waybill_connectors.brevo.directory import spelling_for_write
-from waybill_connectors.brevo.order_format import Order, StoredOrder, build
-from waybill_connectors.brevo.processes import FIRST_WAIT, next_wait
+from waybill_connectors.brevo.commerce.order_format import Order, StoredOrder, build
+from waybill_connectors.brevo.people.directory import spelling_for_write
+from waybill_connectors.brevo.people.processes import FIRST_WAIT, next_wait
 from waybill_connectors.toolbox import DAY, MINUTE, SECOND, clock
 from waybill_connectors.values import encode
 

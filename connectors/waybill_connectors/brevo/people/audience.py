@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct
 
 from waybill_connectors import EMAIL, NO_CHANNEL, NO_GROUNDS, Audience, Channels, Grounds, Refused, Standing
-from waybill_connectors.brevo import lists
 from waybill_connectors.brevo.answers import Rejected
 from waybill_connectors.brevo.api import Api
-from waybill_connectors.brevo.block_imports import BlockImports
-from waybill_connectors.brevo.census import Census
-from waybill_connectors.brevo.contact_format import Contact
-from waybill_connectors.brevo.directory import (
+from waybill_connectors.brevo.people import lists
+from waybill_connectors.brevo.people.block_imports import BlockImports
+from waybill_connectors.brevo.people.census import Census
+from waybill_connectors.brevo.people.contact_format import Contact
+from waybill_connectors.brevo.people.directory import (
     BY_EMAIL,
     contact_path,
     find,

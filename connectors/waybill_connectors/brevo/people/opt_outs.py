@@ -10,10 +10,10 @@ from waybill_connectors import Failure, Finding, Options, OptOut, Page, Probe, R
 from waybill_connectors.brevo.answers import Rejected
 from waybill_connectors.brevo.api import spelt
 from waybill_connectors.brevo.connection import Connection
-from waybill_connectors.brevo.contact_format import Contact
-from waybill_connectors.brevo.directory import IDS_AT_ONCE, contact_path, find_by_ids, spellings
-from waybill_connectors.brevo.listing import following
-from waybill_connectors.brevo.unsubscribes import Unsubscribes
+from waybill_connectors.brevo.people.contact_format import Contact
+from waybill_connectors.brevo.people.directory import IDS_AT_ONCE, contact_path, find_by_ids, spellings
+from waybill_connectors.brevo.people.listing import following
+from waybill_connectors.brevo.people.unsubscribes import Unsubscribes
 from waybill_connectors.toolbox import canonical_address
 from waybill_connectors.values import in_utc
 

@@ -17,11 +17,11 @@ from waybill_connectors import (
     Write,
 )
 from waybill_connectors.brevo.answers import Rejected
-from waybill_connectors.brevo.catalogue_calls import BATCH, save_rows
-from waybill_connectors.brevo.categories import Categories
+from waybill_connectors.brevo.commerce.catalogue_calls import BATCH, save_rows
+from waybill_connectors.brevo.commerce.categories import Categories
+from waybill_connectors.brevo.commerce.ecommerce import Ecommerce
+from waybill_connectors.brevo.commerce.product_format import USUAL, build, deleted, mapping_problems
 from waybill_connectors.brevo.connection import Connection
-from waybill_connectors.brevo.ecommerce import Ecommerce
-from waybill_connectors.brevo.product_format import USUAL, build, deleted, mapping_problems
 from waybill_connectors.values import as_sent
 
 _VARIANTS_SHOWN = 10

@@ -9,8 +9,8 @@ from typing import Self
 
 from msgspec import msgpack
 
-from waybill_connectors.brevo.attributes import PHONES
-from waybill_connectors.brevo.contact_format import Contact
+from waybill_connectors.brevo.people.attributes import PHONES
+from waybill_connectors.brevo.people.contact_format import Contact
 
 
 class Roll:

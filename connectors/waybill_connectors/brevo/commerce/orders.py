@@ -22,13 +22,13 @@ from waybill_connectors import (
     Write,
 )
 from waybill_connectors.brevo.answers import Rejected
-from waybill_connectors.brevo.audience import BrevoAudience
+from waybill_connectors.brevo.commerce.ecommerce import Ecommerce
+from waybill_connectors.brevo.commerce.order_batches import OrderBatches, read_orders
+from waybill_connectors.brevo.commerce.order_copies import differing, order_copies
+from waybill_connectors.brevo.commerce.order_format import REQUIRED, build, mapping_problems
 from waybill_connectors.brevo.connection import Connection
-from waybill_connectors.brevo.directory import spelling_for_write
-from waybill_connectors.brevo.ecommerce import Ecommerce
-from waybill_connectors.brevo.order_batches import OrderBatches, read_orders
-from waybill_connectors.brevo.order_copies import differing, order_copies
-from waybill_connectors.brevo.order_format import REQUIRED, build, mapping_problems
+from waybill_connectors.brevo.people.audience import BrevoAudience
+from waybill_connectors.brevo.people.directory import spelling_for_write
 from waybill_connectors.toolbox import SECOND
 from waybill_connectors.values import as_sent
 

@@ -11,8 +11,8 @@ from redis.exceptions import RedisError
 from waybill_connectors import OptOut
 from waybill_connectors.brevo.answers import Rejected
 from waybill_connectors.brevo.api import Api
-from waybill_connectors.brevo.contact_format import Contact, Statistics
-from waybill_connectors.brevo.directory import older_statistics
+from waybill_connectors.brevo.people.contact_format import Contact, Statistics
+from waybill_connectors.brevo.people.directory import older_statistics
 from waybill_connectors.toolbox import DAY, HOUR, MINUTE
 from waybill_connectors.values import in_utc
 

@@ -13,12 +13,12 @@ from more_itertools import chunked
 from msgspec.structs import replace
 from redis.exceptions import RedisError
 
-from waybill_connectors.brevo import listing
 from waybill_connectors.brevo.api import Api, spelt
-from waybill_connectors.brevo.contact_format import Contact
-from waybill_connectors.brevo.directory import IDS_AT_ONCE, find_by_ids, has_two_spellings
-from waybill_connectors.brevo.listing import PAGE, Listing
-from waybill_connectors.brevo.roll import Roll
+from waybill_connectors.brevo.people import listing
+from waybill_connectors.brevo.people.contact_format import Contact
+from waybill_connectors.brevo.people.directory import IDS_AT_ONCE, find_by_ids, has_two_spellings
+from waybill_connectors.brevo.people.listing import PAGE, Listing
+from waybill_connectors.brevo.people.roll import Roll
 from waybill_connectors.toolbox import DAY, HOUR, SECOND, digest
 
 _KEPT_FROM = 5000

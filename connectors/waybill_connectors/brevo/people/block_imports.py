@@ -7,7 +7,7 @@ from datetime import datetime
 from waybill_connectors import BulkBlocks, Channels, Pending, Refused
 from waybill_connectors.brevo.answers import Rejected
 from waybill_connectors.brevo.api import Api
-from waybill_connectors.brevo.processes import FIRST_WAIT, ImportTurn, next_wait
+from waybill_connectors.brevo.people.processes import FIRST_WAIT, ImportTurn, next_wait
 from waybill_connectors.toolbox import SECOND, clock
 
 _FLAGS = {"email": "emailBlacklist", "sms": "smsBlacklist"}

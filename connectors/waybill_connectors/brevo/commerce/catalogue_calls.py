@@ -11,7 +11,7 @@ from msgspec import Struct
 from waybill_connectors import Throttled
 from waybill_connectors.brevo import shares
 from waybill_connectors.brevo.api import Api
-from waybill_connectors.brevo.product_format import Row
+from waybill_connectors.brevo.commerce.product_format import Row
 
 BATCH = 100
 _PRODUCT_CALLS = 30

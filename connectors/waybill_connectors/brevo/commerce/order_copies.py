@@ -9,7 +9,7 @@ from waybill_connectors import Copies, Copy
 from waybill_connectors.brevo import shares
 from waybill_connectors.brevo.answers import require_whole
 from waybill_connectors.brevo.api import Api
-from waybill_connectors.brevo.order_format import Order, StoredOrder
+from waybill_connectors.brevo.commerce.order_format import Order, StoredOrder
 from waybill_connectors.values import as_sent
 
 _PAGE = 100

@@ -7,16 +7,16 @@ import msgspec
 from msgspec import Struct
 
 from waybill_connectors import Bulk, Failure, Pending, RunError, Throttled, Verdict, Write
-from waybill_connectors.brevo import lists
 from waybill_connectors.brevo.answers import Rejected, missing_list
 from waybill_connectors.brevo.api import Api, spelt
-from waybill_connectors.brevo.attributes import Schema
-from waybill_connectors.brevo.census import Census
-from waybill_connectors.brevo.contact_format import Contact
-from waybill_connectors.brevo.directory import has_two_spellings
-from waybill_connectors.brevo.import_rows import Shape, Sorter
-from waybill_connectors.brevo.listing import Listing
-from waybill_connectors.brevo.processes import FIRST_WAIT, ImportTurn, next_wait
+from waybill_connectors.brevo.people import lists
+from waybill_connectors.brevo.people.attributes import Schema
+from waybill_connectors.brevo.people.census import Census
+from waybill_connectors.brevo.people.contact_format import Contact
+from waybill_connectors.brevo.people.directory import has_two_spellings
+from waybill_connectors.brevo.people.import_rows import Shape, Sorter
+from waybill_connectors.brevo.people.listing import Listing
+from waybill_connectors.brevo.people.processes import FIRST_WAIT, ImportTurn, next_wait
 from waybill_connectors.toolbox import HOUR, MINUTE, SECOND, clock
 from waybill_connectors.values import encode
 

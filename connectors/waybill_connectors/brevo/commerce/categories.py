@@ -12,7 +12,7 @@ from msgspec import Struct
 from waybill_connectors import Throttled
 from waybill_connectors.brevo.answers import Rejected
 from waybill_connectors.brevo.api import Api
-from waybill_connectors.brevo.catalogue_calls import BATCH, post, take
+from waybill_connectors.brevo.commerce.catalogue_calls import BATCH, post, take
 from waybill_connectors.toolbox import DAY, digest
 
 _TRUSTED = 7 * DAY

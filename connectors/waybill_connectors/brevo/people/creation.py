@@ -7,7 +7,7 @@ from msgspec import Struct
 from waybill_connectors import Finding, Made, Missing
 from waybill_connectors.brevo.answers import Rejected, require_whole
 from waybill_connectors.brevo.api import Api
-from waybill_connectors.brevo.attributes import Attribute, can_be_created
+from waybill_connectors.brevo.people.attributes import Attribute, can_be_created
 
 _TYPES = {"text": "text", "number": "float", "date": "date", "boolean": "boolean"}
 _PAGE = 50

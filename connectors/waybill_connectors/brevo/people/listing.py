@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from waybill_connectors.brevo.api import Api, Params
-from waybill_connectors.brevo.contact_format import Contact
+from waybill_connectors.brevo.people.contact_format import Contact
 from waybill_connectors.toolbox import MINUTE, clock
 
 C = TypeVar("C", bound=Contact)

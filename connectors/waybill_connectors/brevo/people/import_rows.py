@@ -16,9 +16,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from waybill_connectors import Write
-from waybill_connectors.brevo.attributes import CLEAR, PHONES, Schema
-from waybill_connectors.brevo.census import Census
-from waybill_connectors.brevo.contact_format import Contact
+from waybill_connectors.brevo.people.attributes import CLEAR, PHONES, Schema
+from waybill_connectors.brevo.people.census import Census
+from waybill_connectors.brevo.people.contact_format import Contact
 from waybill_connectors.toolbox import SECOND, clock
 
 _FRESH = 30 * SECOND

@@ -10,7 +10,7 @@ from more_itertools import chunked
 from waybill_connectors import Failure, RunError, toolbox
 from waybill_connectors.brevo.answers import Rejected
 from waybill_connectors.brevo.api import Api
-from waybill_connectors.brevo.contact_format import Contact, Statistics
+from waybill_connectors.brevo.people.contact_format import Contact, Statistics
 from waybill_connectors.toolbox import DAY, clock
 
 C = TypeVar("C", bound=Contact)
