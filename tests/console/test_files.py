@@ -389,3 +389,14 @@ async def test_the_page_of_all_workspaces_applies_and_prunes_many_files(console,
     ticks = {one["name"]: one["value"] for _, one in page.tags if one.get("name", "").startswith("unnamed.")}
     await admin.post("/w/*/file/delete", ticks)
     assert (len(ticks), await live.get("/syncs")) == (1, [])
+
+
+async def test_the_fleets_page_downloads_each_workspaces_export(console, live):
+    other = await console.workspace()
+    await other.apply()
+    admin = await Visitor.signed_in(console)
+
+    files = (await admin.get("/w/*/file.yaml")).text.split("---\n")
+
+    for workspace in (live, other):
+        assert (await admin.get(f"/w/{workspace.name}/file.yaml")).text in files

@@ -17,6 +17,7 @@ from waybill_console.inputs.intake import admit
 from waybill_console.inputs.problems import parse
 from waybill_console.pages import typed_files
 from waybill_console.pages.visit import Visit
+from waybill_console.requests.base import Page
 from waybill_console.requests.files import SWAPS_MAX, BulkApply, BulkPrune, BulkSwap, ExportQuery, SyncFiles
 from waybill_console.views.files import ApplyResult
 from waybill_console.views.syncs import Swapped
@@ -29,8 +30,10 @@ async def show(visit: Visit) -> web.Response:
 
 
 async def download(visit: Visit) -> web.Response:
-    attachment = {"Content-Disposition": f'attachment; filename="{visit.caller.workspace}.yaml"'}
-    return web.Response(text=await _exported(visit), content_type="application/yaml", headers=attachment)
+    scope = visit.caller.scope
+    text = await (_exported(visit) if scope else _all_exported(visit))
+    attachment = {"Content-Disposition": f'attachment; filename="{scope or "workspaces"}.yaml"'}
+    return web.Response(text=text, content_type="application/yaml", headers=attachment)
 
 
 async def compare(visit: Visit) -> web.Response:
@@ -83,6 +86,15 @@ async def _as_it_starts(visit: Visit) -> str:
 async def _exported(visit: Visit) -> str:
     file = await visit.console.exports.export_file(visit.caller, ExportQuery())
     return await asyncio.to_thread(written, file)
+
+
+async def _all_exported(visit: Visit) -> str:
+    """With `---` between the files, as the form takes them."""
+    texts, after = list[str](), None
+    while page := await visit.console.exports.export_files(visit.caller, Page(after=after)):
+        texts += await asyncio.to_thread(lambda: [written(one.file) for one in page if one.file])
+        after = page[-1].id
+    return "---\n".join(texts)
 
 
 async def _with_files(visit: Visit, work: Callable[[_Files], Awaitable[dict[str, Any]]]) -> web.Response:
