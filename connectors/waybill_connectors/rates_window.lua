@@ -90,7 +90,12 @@ local function settle(status, elapsed, limit, remaining, reset)
   local short = period <= RECENT and not distant
   if status == 429 then
     remember('blocked_until', math.max(known.blocked_until or 0, now + math.max(reset, 1)))
-    if short then leave_room(math.min(others() + 1, math.floor(known.limit / 2))) end
+    if short then
+      leave_room(math.min(others() + 1, math.floor(known.limit / 2)))
+    elseif remaining then
+      -- No slot outlasts the reset. Under a lower limit they would hold back the call that could correct it.
+      redis.call('ZREMRANGEBYSCORE', calls, now + reset + 1, '+inf')
+    end
   elseif remaining and reset and not short then
     remember('left', ahead('left_until') and math.min(known.left, remaining) or remaining)
     if not ahead('left_until') or now + reset + 1 < known.left_until then

@@ -148,6 +148,16 @@ async def test_the_vendors_reset_frees_a_long_window(context):
     assert (await window.call(answer())).status == 200
 
 
+async def test_a_429_that_names_a_lower_limit_holds_a_long_window_only_until_its_reset(context):
+    window = per_hour(context)
+    for used in range(1, 21):
+        await window.call(answer(limit=100, remaining=100 - used, reset=3000))
+    replies = iter([answer(429, limit=10, remaining=0, reset=1), answer(limit=100, remaining=79, reset=2999)])
+
+    assert (await window.call(lambda: next(replies)())).status == 200
+    assert (await window.call(answer())).status == 200
+
+
 async def test_a_long_wait_spends_nothing(context):
     bucket = Bucket(context, "points", size=100, rate=0.01)
     await bucket.settle(await bucket.take(60), spent=60)
