@@ -94,7 +94,8 @@ class Storm:
         found = await self._rollouts.findings(patience) if self._rollouts else []
         # Before any reconciliation, which would repair a lost record and so hide it.
         differences = await lasting(partial(self._differences, flows, deletions=False), patience)
-        self._log(f"settled with {len(differences)} differences")
+        by_sync = Counter(sync for _, sync, _ in differences)
+        self._log(f"settled with {len(differences)} differences {dict(by_sync)}")
         if not differences:
             found += await self._verifications.findings(patience)
             self._log("verified")
