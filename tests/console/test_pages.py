@@ -131,10 +131,13 @@ async def test_markup_stays_text_and_no_page_shows_a_secret_or_runs_inline_code(
     admin, home = await Visitor.signed_in(console), f"/w/{victim.name}"
     calls = [call for scope in (victim.name, "*") for call in victim.calls(scope) if call[0].method == "GET"]
     replies = await asyncio.gather(*(admin.send("GET", path, form) for _, path, form in calls))
-    [export] = [one for one in replies if one.headers.get("Content-Type", "").startswith("application/yaml")]
-    assert export.headers["Content-Disposition"].startswith("attachment")
-    assert [secret for secret in (SHOP_SECRET, CRM_SECRET) if secret in export.text] == []
-    replies.remove(export)
+    own, fleet = [
+        one for one in replies if one.headers.get("Content-Type", "").startswith("application/yaml")
+    ]
+    for export in (own, fleet):
+        assert export.headers["Content-Disposition"].startswith("attachment")
+        assert [secret for secret in (SHOP_SECRET, CRM_SECRET) if secret in export.text] == []
+        replies.remove(export)
     named = [
         await admin.get(f"{home}/syncs/{MARKUP}"),
         await admin.get(f"{home}/syncs?search={MARKUP}"),
