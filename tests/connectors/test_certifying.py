@@ -20,6 +20,8 @@ from waybill_connectors.shopify import scratch
 
 CHECKS = [(type, one.name) for type in ACCOUNTS for one in connector_type(type).checklist.points if one.check]
 NEEDS_A_MISSING_SCOPE = "missing_scope_is_named"
+# No check can tell a write that never shows from one that is late.
+NEVER_SHOWS = {"event_reads_back"}
 
 
 class Hurried(Trial):
@@ -87,7 +89,8 @@ async def test_a_check_passes_until_the_sandbox_breaks_its_assumption(sandbox, t
         sheet = await trial(account, check).run()
 
         assert (sheet.points[0].outcome, sheet.outcome) == (outcome, outcome), sheet
-        assert (holdings(account), sheet.marked) == (before, [])
+        in_doubt = outcome == "failed" and check in NEVER_SHOWS
+        assert (holdings(account), bool(sheet.marked)) == (before, in_doubt)
 
 
 @pytest.mark.long
@@ -101,7 +104,7 @@ async def test_of_a_whole_checklist_only_the_broken_point_fails(sandbox, trial, 
     sheet = await trial(account).run()
 
     assert (list(having(sheet, "failed")), having(sheet, "unfinished")) == ([broken] if broken else [], {})
-    assert (holdings(account), sheet.marked) == (before, [])
+    assert (holdings(account), bool(sheet.marked)) == (before, broken in NEVER_SHOWS)
     if not broken:
         tried = {name for of, name in CHECKS if of == type} - {NEEDS_A_MISSING_SCOPE}
         assert (set(having(sheet, "passed")), sheet.outcome) == (tried, "passed")
@@ -195,6 +198,21 @@ async def test_what_cannot_be_removed_is_reported_until_it_is_gone(sandbox, tria
     assert holdings(crm) != before
     later = await trial(crm, "upsert_keeps_block", marked=sheet.marked).run()
     assert (holdings(crm), later.outcome) == (before, "passed")
+
+
+async def test_a_profile_that_a_late_write_may_make_is_reported_and_removed_later(sandbox, trial):
+    esp = stocked(sandbox, "klaviyo")
+    before, held = holdings(esp), esp.fault("held")
+
+    sheet = await trial(esp, "list_shows_suppressed").run()
+
+    assert (sheet.points[0].outcome, "profile" in {one.kind for one in sheet.marked}) == ("unfinished", True)
+    held.clear()
+    await esp.settled()
+    assert holdings(esp) != before
+    aged = [one.model_copy(update={"at": one.at - timedelta(hours=1)}) for one in sheet.marked]
+    later = await trial(esp, "fields_read_back", marked=aged).run()
+    assert (holdings(esp), later.outcome) == (before, "passed")
 
 
 @pytest.mark.long

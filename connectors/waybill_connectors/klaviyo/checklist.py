@@ -89,7 +89,10 @@ async def own_consent_time_joins_list(trial: KlaviyoTrial) -> str:
     """A historical subscription with the profile's own time of consent is accepted, and joins the list."""
     address, list_id = await new_address(trial), await trial.once(scratch.new_list)
     profile = await subscribed(trial, address, clock.now() - DAY, None)
-    await subscribed(trial, address, consent.consent_time(profile, 0, clock.now()), list_id)
+    try:
+        await subscribed(trial, address, consent.consent_time(profile, 0, clock.now()), list_id)
+    except NotAppliedError:
+        raise Broken("It was accepted, and the profile did not join within 2 minutes.") from None
     return "The profile joined the list."
 
 
@@ -185,11 +188,11 @@ async def event_reads_back(trial: KlaviyoTrial) -> str:
     await trial.connector.api.get(routes.EVENTS, Many[Any], {"page[size]": 1})  # or `write` would not read
     await unsubscribed(trial, address := await new_address(trial))
     write = trial.upsert(address, {"total": 1})
-    async with trial.queued(scratch.WRITE):
-        try:
+    try:
+        async with scratch.awaited(trial):
             await Events(trial.connector, KlaviyoEventOptions(name=_METRIC), None).write([write])
-        except NotAppliedError:
-            raise Broken("No event that Waybill knows for its own showed within 2 minutes.") from None
+    except NotAppliedError:
+        raise Broken("No event that Waybill knows for its own showed within 2 minutes.") from None
     return "It read back."
 
 

@@ -1,7 +1,7 @@
 """The records that a live check makes in Klaviyo, and how each is removed."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from functools import partial
 
@@ -15,9 +15,9 @@ from waybill_connectors.klaviyo.connection import Connection
 from waybill_connectors.klaviyo.directory import Directory
 from waybill_connectors.klaviyo.fields import Values
 from waybill_connectors.klaviyo.lists import ListFacts
-from waybill_connectors.klaviyo.pacing import APPLIED_WITHIN
+from waybill_connectors.klaviyo.pacing import APPLIED_WITHIN, NotAppliedError
 from waybill_connectors.klaviyo.profile_format import Profile
-from waybill_connectors.toolbox import MINUTE, clock
+from waybill_connectors.toolbox import HOUR, MINUTE, clock
 
 KlaviyoTrial = Trial[Connection]
 
@@ -25,6 +25,7 @@ DOMAIN = "klaviyo-demo.com"
 """The one in Klaviyo's own examples. It drops events for addresses at example.com."""
 _SHOWN = ("first_name", "last_name", "organization", "locale", "title", "location", "properties")
 _DELETED_WITHIN = 10 * MINUTE
+_LOST_AFTER = HOUR
 
 
 class _List(Struct):
@@ -35,6 +36,11 @@ class _List(Struct):
 async def _await_write(trial: KlaviyoTrial, write: Marked) -> None:
     """Most have no job to ask after."""
     await trial.pause(write.at + APPLIED_WITHIN - clock.now())
+
+
+async def _outlast_write(_: KlaviyoTrial, write: Marked) -> None:
+    if clock.now() < write.at + _LOST_AFTER:
+        raise RunError(Failure.PROVIDER_UNAVAILABLE, "Klaviyo may yet apply it. Check again in an hour")
 
 
 async def _remove_profile(trial: KlaviyoTrial, marked: Marked) -> None:
@@ -61,9 +67,16 @@ WRITE = Scratch(
     _await_write,
     queued=True,
 )
+OVERDUE = Scratch(
+    "overdue write",
+    WRITE.most,
+    "of those may land after the check, if Klaviyo is slow. The report then names the profiles",
+    _outlast_write,
+    queued=True,
+)
 PROFILE = Scratch("profile", 15, f"profiles waybill-certify-…@{DOMAIN}", _remove_profile)
 LIST = Scratch("list", 2, "lists waybill-certify-…", _remove_list)
-SCRATCHES = WRITE, PROFILE, LIST
+SCRATCHES = WRITE, OVERDUE, PROFILE, LIST
 
 
 async def new_address(trial: KlaviyoTrial, spell: Callable[[str], str] = str) -> str:
@@ -99,6 +112,17 @@ async def shown(
     return await trial.until(look, APPLIED_WITHIN)
 
 
+@asynccontextmanager
+async def awaited(trial: KlaviyoTrial) -> AsyncIterator[None]:
+    """Goes round a write and the wait for it. One that has not shown can still make its profile anew."""
+    async with trial.queued(WRITE):
+        try:
+            yield
+        except NotAppliedError:
+            await trial.new(OVERDUE)
+            raise
+
+
 async def landed(
     trial: KlaviyoTrial,
     what: str,
@@ -107,11 +131,11 @@ async def landed(
     shows: Callable[[Profile], object],
     list_id: str | None = None,
 ) -> Profile:
-    async with trial.queued(WRITE):
+    async with awaited(trial):
         if isinstance(handed := await send(), Handed) and handed.refused:
             raise Broken(f"The {what} was refused. {masked(handed.refused[address].reason)}")
         if (profile := await shown(trial, address, shows, list_id)) is None:
-            raise Broken(f"The {what} was accepted, and did not show within 2 minutes.")
+            raise NotAppliedError(f"the {what}")
     return profile
 
 
