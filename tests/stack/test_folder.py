@@ -38,7 +38,7 @@ def test_damaged_secrets_are_reported_and_not_replaced(tmp_path):
 async def test_a_folder_in_use_is_refused_and_keeps_its_env_file(tmp_path):
     with Folder(tmp_path).claimed():
         (tmp_path / "env").write_text("WAYBILL_NAMESPACE=first\n")
-        with pytest.raises(StackError, match=rf"already running .* \(process {os.getpid()}\)"):
+        with pytest.raises(StackError, match=rf"is in use .* \(process {os.getpid()}\)"):
             async with Stack(tmp_path):
                 pass
         assert (tmp_path / "env").read_text() == "WAYBILL_NAMESPACE=first\n"

@@ -64,8 +64,8 @@ class Folder:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise FolderInUse(
-                    f"Waybill is already running in {self.path} (process {lock.read()}). "
-                    "Stop it, or choose another folder."
+                    f"{self.path} is in use by `waybill up`, a backup or a restore (process {lock.read()}). "
+                    "Let that end first, or choose another folder."
                 ) from None
             lock.truncate(0)
             lock.write(str(os.getpid()))
