@@ -107,5 +107,4 @@ async def test_a_fleet_stays_flat_ends_equal_to_its_sources_and_leaks_nothing(tm
         print(f"\n{dict(storm.figures())}")
         for (place, unit), (early, late) in levels.items():
             print(f"{early:8g} {late:8g} {unit}, {place}")
-    assert (findings[:40], vitals.grown(levels)) == ([], {})
-    assert (traces.private, traces.senders) == (set(), SERVICES)
+    assert (findings[:40], vitals.grown(levels), traces.private, traces.senders) == ([], {}, set(), SERVICES)

@@ -13,6 +13,13 @@ _GROWTH_MAX = 1.15
 _SLACK = {"MB": 0, "open files": 25, "series": 25, "keys": 50, "messages": 20, "documents": 50}
 
 
+def held_by_callers(process):
+    """These follow the load, and count against the caller until it closes them."""
+    sockets = process.net_connections("tcp")
+    ports = {one.laddr.port for one in sockets if one.status == psutil.CONN_LISTEN}
+    return sum(one.status == psutil.CONN_ESTABLISHED and one.laddr.port in ports for one in sockets)
+
+
 async def measure(rig):
     """By place and unit."""
     vitals = {}
@@ -22,7 +29,7 @@ async def measure(rig):
                 lines = (await response.text()).splitlines()
             process = psutil.Process(service.pid)
             vitals[name, "MB"] = round(process.memory_info().rss / 1e6)
-            vitals[name, "open files"] = process.num_fds()
+            vitals[name, "open files"] = process.num_fds() - held_by_callers(process)
             vitals[name, "series"] = sum(not line.startswith("#") for line in lines)
     async with rig.turns["redis"], rig.redis() as redis:
         vitals["redis", "keys"] = await redis.dbsize()
