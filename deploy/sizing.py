@@ -4,12 +4,14 @@ import asyncio
 import json
 import tempfile
 import time
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 import psutil
 from pymongo import AsyncMongoClient
+from pymongo.asynchronous.database import AsyncDatabase
 
 from tests.support.world import SETTINGS, World
 from waybill_cli.stack.stack import Stack
@@ -19,6 +21,12 @@ SYNCS = 30
 INTERVAL_SECONDS = 6
 STEADY_SECONDS = 30
 BACKFILL_CUSTOMERS = 30_000
+
+
+@asynccontextmanager
+async def opened(stack: Stack) -> AsyncIterator[AsyncDatabase[dict[str, Any]]]:
+    async with AsyncMongoClient[dict[str, Any]](stack.env["WAYBILL_MONGO_URL"]) as client:
+        yield client[stack.env["WAYBILL_NAMESPACE"]]
 
 
 async def usage(stack: Stack, work: Awaitable[object]) -> dict[str, Any]:
@@ -52,13 +60,14 @@ async def steady(stack: Stack, world: World) -> dict[str, Any]:
             shop.add_customer()
             await asyncio.sleep(STEADY_SECONDS / SYNCS)
 
-    def ended() -> int:
-        return stack["runner-1"].log.read_text().count("slice ended")
+    async def ended() -> int:
+        async with opened(stack) as database:
+            return await database["runs"].count_documents({"open": False})
 
     await asyncio.sleep(2 * INTERVAL_SECONDS)
-    before, began = ended(), time.monotonic()
+    before, began = await ended(), time.monotonic()
     used = await usage(stack, change())
-    rate = (ended() - before) / (time.monotonic() - began)
+    rate = (await ended() - before) / (time.monotonic() - began)
     await asyncio.gather(*(sync.call("POST", "pause") for sync in syncs))
     return used | {"runs_per_second": round(rate, 1)}
 
@@ -75,10 +84,9 @@ async def backfills(stack: Stack, world: World) -> dict[str, Any]:
 async def documents(stack: Stack) -> dict[str, Any]:
     """Bytes for each document: as BSON, and on disk with its indexes."""
     sizes = {}
-    async with AsyncMongoClient[dict[str, Any]](stack.env["WAYBILL_MONGO_URL"]) as client:
-        await client.admin.command("fsync")
-        database = client[stack.env["WAYBILL_NAMESPACE"]]
-        for name in ("receipts", "blocks", "runs", "syncs", "progress", "connections"):
+    async with opened(stack) as database:
+        await database.client.admin.command("fsync")
+        for name in ("packs", "blocks", "runs", "syncs", "progress", "connections"):
             stats = await database.command("collStats", name)
             count = stats["count"]
             sizes[name] = {"count": count} | {
