@@ -89,7 +89,7 @@ async def test_a_check_passes_until_the_sandbox_breaks_its_assumption(sandbox, t
         sheet = await trial(account, check).run()
 
         assert (sheet.points[0].outcome, sheet.outcome) == (outcome, outcome), sheet
-        in_doubt = outcome == "failed" and check in NEVER_SHOWS
+        in_doubt = (outcome, type) == ("failed", "klaviyo") and check in NEVER_SHOWS
         assert (holdings(account), bool(sheet.marked)) == (before, in_doubt)
 
 
