@@ -21,7 +21,7 @@ from waybill_connectors.shopify import scratch
 CHECKS = [(type, one.name) for type in ACCOUNTS for one in connector_type(type).checklist.points if one.check]
 NEEDS_A_MISSING_SCOPE = "missing_scope_is_named"
 # No check can tell a write that never shows from one that is late.
-NEVER_SHOWS = {"event_reads_back"}
+NEVER_SHOWS = {("klaviyo", "event_reads_back")}
 
 
 class Hurried(Trial):
@@ -89,7 +89,7 @@ async def test_a_check_passes_until_the_sandbox_breaks_its_assumption(sandbox, t
         sheet = await trial(account, check).run()
 
         assert (sheet.points[0].outcome, sheet.outcome) == (outcome, outcome), sheet
-        in_doubt = (outcome, type) == ("failed", "klaviyo") and check in NEVER_SHOWS
+        in_doubt = outcome == "failed" and (type, check) in NEVER_SHOWS
         assert (holdings(account), bool(sheet.marked)) == (before, in_doubt)
 
 
@@ -104,7 +104,7 @@ async def test_of_a_whole_checklist_only_the_broken_point_fails(sandbox, trial, 
     sheet = await trial(account).run()
 
     assert (list(having(sheet, "failed")), having(sheet, "unfinished")) == ([broken] if broken else [], {})
-    assert (holdings(account), bool(sheet.marked)) == (before, broken in NEVER_SHOWS)
+    assert (holdings(account), bool(sheet.marked)) == (before, (type, broken) in NEVER_SHOWS)
     if not broken:
         tried = {name for of, name in CHECKS if of == type} - {NEEDS_A_MISSING_SCOPE}
         assert (set(having(sheet, "passed")), sheet.outcome) == (tried, "passed")
