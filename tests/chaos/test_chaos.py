@@ -14,6 +14,8 @@ from tests.chaos.rig import SHORT
 from tests.chaos.storm import FAULTS_A_WAVE, Storm
 
 SEED = int(os.environ.get("CHAOS_SEED") or secrets.randbelow(10**6))
+# What a skipped change shows as: a new person, an edit or an opt-out.
+SKIPPED = {"lost", "stale", "consent"}
 FAULTS = int(os.environ.get("CHAOS_FAULTS") or 500)
 PAUSE = float(os.environ.get("CHAOS_PAUSE") or 1)
 GIVEN = dict(pair.split("=", 1) for pair in os.environ.get("CHAOS_SETTINGS", "").split())
@@ -83,7 +85,7 @@ async def test_a_short_storm_leaves_every_promise_standing(tmp_path, database):
 @pytest.mark.parametrize(
     ("broken", "cards", "rules"),
     [
-        ("cursor_order", ["kill runner: before reserve", "kill runner: after advance"], {"lost", "stale"}),
+        ("cursor_order", ["kill runner: before reserve", "kill runner: after advance"], SKIPPED),
         ("fencing", ["freeze runner: before reserve", "freeze runner: before advance"], {"fencing"}),
         ("key_check", ["kill runner: after complete", "destination: error"], {"duplicates"}),
     ],
