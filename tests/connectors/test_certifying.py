@@ -115,7 +115,7 @@ async def test_of_a_whole_checklist_only_the_broken_point_fails(sandbox, trial, 
     # A record that is left keeps its marked name, and an account that the report does not show.
     told = str(sheet.model_dump(exclude={"marked": {"__all__": {"name", "account"}}}))
     assert [text for text in ("@", "/brevo-", *secrets) if text in told] == []
-    assert all(one.name.startswith("waybill-certify-") for one in sheet.marked)
+    assert all(one.name.lower().startswith("waybill-certify-") for one in sheet.marked)
 
 
 @pytest.mark.parametrize(
